@@ -1,0 +1,1 @@
+"""The verbs, which pass each kind of problem to its package."""

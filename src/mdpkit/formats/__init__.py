@@ -1,0 +1,1 @@
+"""Arrays, tables, files and Gymnasium, in and out."""

@@ -1,0 +1,6 @@
+"""Kernels: plain Python that is interpreted on tiny jobs and compiled by Numba on the rest."""
+
+from mdpkit.jit.kernels import Kernel, forced, inline, kernel, vectorized
+from mdpkit.jit.threads import in_parallel, thread_count
+
+__all__ = ["Kernel", "forced", "in_parallel", "inline", "kernel", "thread_count", "vectorized"]

@@ -1,0 +1,97 @@
+"""The names of a model's states, actions or observations."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+
+SUGGESTION_POOL = 20_000  # names searched for a near miss; more would delay the error
+
+
+class Names(Sequence[Any]):
+    """An immutable sequence of distinct names that finds a name's position in constant time.
+
+    A subclass that computes its names, such as the cells of a grid, overrides `__len__`,
+    `__getitem__`, `__iter__` and `find`.
+    """
+
+    def __init__(self, names: Iterable[Hashable], kind: str = "state") -> None:
+        self.kind = kind
+        listed = names.tolist() if isinstance(names, np.ndarray) else names
+        self.items: Sequence[Any] = listed if isinstance(listed, range) else tuple(listed)
+
+    @staticmethod
+    def checked(names: Iterable[Hashable] | None, count: int, kind: str) -> Names:
+        """A user's names for `count` things, or 0, 1, 2, ... if there are none."""
+        if names is None:
+            return Names(range(count), kind)
+        result = Names(names, kind)
+        if len(result) != count:
+            raise ModelError(f"there are {count} {kind}s but {len(result)} {kind} names")
+        if len(result._positions) < count:
+            repeated = Counter(result).most_common(1)[0][0]
+            raise ModelError(f"two {kind}s are called {repeated!r}; give each its own name")
+        return result
+
+    def find(self, name: Any) -> int | None:
+        """The position of `name`, or None."""
+        if isinstance(self.items, range):
+            whole = isinstance(name, int | np.integer)
+            return self.items.index(int(name)) if whole and int(name) in self.items else None
+        return self._positions.get(name) if isinstance(name, Hashable) else None
+
+    def index(self, name: Any, start: int = 0, stop: int | None = None) -> int:
+        """The position of `name`. An unknown name is an error that suggests the nearest."""
+        position = self.find(name)
+        if position is None:
+            raise ModelError(f"there is no {self.kind} {name!r}{suggestion(name, self)}")
+        return position
+
+    def from_text(self, text: str) -> Any:
+        """The name that prints as `text`, for names typed at a command line or read from a file."""
+        if text in self:
+            return text
+        if text.isdecimal() and int(text) in self:
+            return int(text)
+        return self[self.index(next((name for name in self if str(name) == text), text))]
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {name: position for position, name in enumerate(self.items)}
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.items[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __contains__(self, name: object) -> bool:
+        return self.find(name) is not None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Sequence):
+            return NotImplemented
+        return len(self) == len(other) and all(a == b for a, b in zip(self, other, strict=True))
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, islice(self, 12)))
+        return f"[{shown}, ... {len(self):,} in all]" if len(self) > 12 else f"[{shown}]"
+
+
+def suggestion(name: Any, known: Iterable[Any]) -> str:
+    """'; did you mean ...?' with the known name nearest to `name`, or '' if none is near."""
+    from difflib import get_close_matches
+
+    by_text = {str(other).casefold(): other for other in islice(known, SUGGESTION_POOL)}
+    nearest = get_close_matches(str(name).casefold(), by_text, n=1)
+    return f"; did you mean {by_text[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Planning with a known model: the Bellman backup, solvers and their bounds."""

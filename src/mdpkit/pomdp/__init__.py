@@ -1,0 +1,1 @@
+"""Partly observed problems: beliefs and alpha vectors."""

@@ -1,0 +1,1 @@
+"""The classic experiments, one short file each."""
