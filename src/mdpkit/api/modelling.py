@@ -1,3 +1,7 @@
-"""Public names."""
+"""The ways to describe, load and save a model."""
 
-__all__: list[str] = []
+from mdpkit import worlds
+from mdpkit.worlds.grid import Cell, Grid
+from mdpkit.worlds.gridworld import gridworld
+
+__all__ = ["Cell", "Grid", "gridworld", "worlds"]

@@ -1,1 +1,5 @@
-"""Grid worlds and named problems."""
+"""Grid worlds, and the named problems of the classic exercises."""
+
+from mdpkit.worlds.classics import circle, drift, hazard, robot, walker
+
+__all__ = ["circle", "drift", "hazard", "robot", "walker"]
