@@ -1,46 +1,25 @@
 """The default solver."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.backup import Bellman
-from mdpkit.planning.bounds import interval
-from mdpkit.planning.solution import Solution
+from mdpkit.model.types import Floats
+from mdpkit.planning import discounted
+from mdpkit.planning.accuracy import Reached
+from mdpkit.planning.driver import check_positive
 
 
-@dataclass
-class Reached:
-    result: Solution
-    error_bound: float
-
-    def solution(self) -> Solution:
-        return self.result
-
-
-def stages(model: MDP, tol: float | None = None) -> Iterator[Reached]:
-    """Ever better solutions, the last within `tol`."""
-    if model.discount is None or model.discount == 1:
-        raise ModelError("give a discount below 1")
-    bellman = Bellman(model.rows, model.discount)
-    values, choices = np.zeros(len(model.states)), model.first_pair[:-1].copy()
-    converged, count = False, 0
-    while not converged:
-        out = np.empty_like(values)
-        change = bellman.backup(values, out, choices)
-        bounds = interval(model, model.discount, change)
-        count, values = count + 1, out
-        converged = bounds.error() <= (tol or max(1e-6 * min(1, change.size), 4 * bounds.rounding))
-        solution = Solution(
-            model=model,
-            values=model.sign * values,
-            policy=model.pair_actions[choices],
-            error_bound=bounds.error(),
-            converged=converged,
-            iterations=count,
-            method="automatic",
+def stages(model: MDP, tol: float | None = None, first_values: Floats | None = None) -> Iterator[Reached]:
+    """Ever better solutions, the last within `tol`. `first_values` is a guess to start from."""
+    check_positive(tol, "tol")
+    if model.discount is None:
+        raise ModelError(
+            "the model has no discount; give one from 0 to 1 (such as 0.95), a horizon, or the average criterion"
         )
-        yield Reached(solution, solution.error_bound)
+    values = np.zeros(len(model.states)) if first_values is None else model.sign * first_values
+    if model.discount < 1:
+        return discounted.stages(model, model.discount, tol, values)
+    raise ModelError("give a discount below 1")

@@ -7,13 +7,17 @@ Planners always maximise: `MDP.rows` has negated any costs.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.jit import in_parallel, inline, kernel
 from mdpkit.model.rows import Rows, expectation
-from mdpkit.model.types import Floats, Indices
+from mdpkit.model.types import Floats, Indices, read_only
+from mdpkit.planning.leads import Leaders, Leads
+from mdpkit.planning.packing import Packed, packed_value, room_to_pack
+from mdpkit.planning.sharing import Shared, shared_rows
 
 
 class Change(NamedTuple):
@@ -43,19 +47,45 @@ def best_action(rows: Rows, state: int, discount: float, values: Floats) -> tupl
 
 
 class Bellman:
-    """The operator T of one model, for repeated use."""
+    """The operator T of one model, for repeated use. It skips what cannot change the result.
 
-    def __init__(self, rows: Rows, discount: float) -> None:
-        self.rows, self.discount = rows, discount
+    Pass `can_end=False` only if every row sums to 1.
+    """
+
+    def __init__(self, rows: Rows, discount: float, can_end: bool = True) -> None:
+        self.rows, self.discount, self.can_end = rows, discount, can_end
+        self.states = len(rows.first_pair) - 1
+        self.shared = shared_rows(rows)
+        self.expected = np.empty(0 if self.shared is None else len(self.shared.examples))
+        self.work = len(rows.weights if self.shared is None else rows.rewards) + len(rows.rewards)
+        self.policy_work = self.states * (2 + len(rows.weights) // len(rows.rewards))
+        self.leads = Leads(rows, can_end)
 
     def backup(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write T `values` to `out`, and each state's greedy pair to `choices`."""
-        rows = self.rows
-        parts = in_parallel(
-            _backup, len(values), len(rows.weights), rows, self.discount, values, out, choices
-        )
-        lows, highs, sizes, switches = zip(*parts, strict=True)
-        return Change(min(lows), max(highs), max(sizes), sum(switches))
+        rows, shared = self.rows, self.shared
+        # The first backup of most methods needs no expectations.
+        discount = self.discount if values[0] or values.any() else 0.0
+        if shared is not None and discount:
+            work = len(shared.used) * len(rows.weights) // len(rows.rewards)
+            in_parallel(_expectations, len(shared.used), work, rows, shared, values, self.expected)
+        row_of = choices[:0] if shared is None else shared.row_of
+        arguments = rows, discount, row_of, self.expected, self.leads.at(values), values, out, choices
+        return _combined(in_parallel(_backup, self.states, self.work, *arguments))
+
+    def follow(self, values: Floats, out: Floats, choices: Indices) -> Change:
+        """Write to `out` the backup of `values` under the policy that takes the pairs in `choices`."""
+        arguments = self.rows, self.discount, self._packed, values, out, choices
+        return _combined(in_parallel(_follow, self.states, self.policy_work, *arguments))
+
+    def reprice(self, rewards: Floats) -> None:
+        """Change the rewards, by the same amount for all pairs of a state."""
+        self.rows = self.rows._replace(rewards=read_only(rewards))
+        self.__dict__.pop("_packed", None)
+
+    @cached_property
+    def _packed(self) -> Packed:
+        return room_to_pack(self.rows)
 
 
 def action_values(rows: Rows, discount: float, values: Floats) -> Floats:
@@ -65,18 +95,85 @@ def action_values(rows: Rows, discount: float, values: Floats) -> Floats:
     return q
 
 
+def _combined(parts: list[tuple[float, float, float, int]]) -> Change:
+    if len(parts) == 1:
+        return Change(*parts[0])
+    lows, highs, sizes, switches = zip(*parts, strict=True)
+    return Change(min(lows), max(highs), max(sizes), sum(switches))
+
+
+@inline
+def _widened(
+    least: float, greatest: float, size: float, old: float, new: float
+) -> tuple[float, float, float]:
+    return min(least, new - old), max(greatest, new - old), max(size, max(abs(old), abs(new)))
+
+
 @kernel
 def _backup(
-    low: int, high: int, rows: Rows, discount: float, values: Floats, out: Floats, choices: Indices
+    low: int,
+    high: int,
+    rows: Rows,
+    discount: float,
+    row_of: Indices,
+    expected: Floats,
+    leaders: Leaders,
+    values: Floats,
+    out: Floats,
+    choices: Indices,
 ) -> tuple[float, float, float, int]:
     least, greatest, size, switches = math.inf, -math.inf, 0.0, 0
     for state in range(low, high):
-        best, pair = best_action(rows, state, discount, values)
-        switches += pair != choices[state]
-        least, greatest = min(least, best - values[state]), max(greatest, best - values[state])
-        size = max(size, abs(best), abs(values[state]))
-        out[state], choices[state] = best, pair
+        if len(leaders.pairs) and leaders.drift < leaders.safe_until[state]:
+            choice = leaders.pairs[state]
+            best = action_value(rows, choice, discount, values)
+        else:
+            best, second, choice = -math.inf, -math.inf, rows.first_pair[state]
+            for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+                if discount == 0:
+                    q = rows.rewards[pair]
+                elif len(row_of):
+                    q = rows.rewards[pair] + discount * expected[row_of[pair]]
+                else:
+                    q = action_value(rows, pair, discount, values)
+                if q > best:
+                    best, second, choice = q, best, pair
+                elif q > second:
+                    second = q
+            if len(leaders.pairs):
+                leaders.pairs[state], leaders.safe_until[state] = choice, leaders.drift + (best - second)
+        switches += choice != choices[state]
+        least, greatest, size = _widened(least, greatest, size, values[state], best)
+        out[state], choices[state] = best, choice
     return least, greatest, size, switches
+
+
+@kernel
+def _follow(
+    low: int,
+    high: int,
+    rows: Rows,
+    discount: float,
+    packed: Packed,
+    values: Floats,
+    out: Floats,
+    choices: Indices,
+) -> tuple[float, float, float, int]:
+    least, greatest, size = math.inf, -math.inf, 0.0
+    for state in range(low, high):
+        if packed.width:
+            new = packed_value(packed, rows, state, choices[state], discount, values)
+        else:
+            new = action_value(rows, choices[state], discount, values)
+        out[state] = new
+        least, greatest, size = _widened(least, greatest, size, values[state], new)
+    return least, greatest, size, 0
+
+
+@kernel
+def _expectations(low: int, high: int, rows: Rows, shared: Shared, values: Floats, expected: Floats) -> None:
+    for row in shared.used[low:high]:
+        expected[row] = expectation(rows, shared.examples[row], values)
 
 
 @kernel

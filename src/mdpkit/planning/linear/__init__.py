@@ -1,0 +1,73 @@
+"""One policy's equations, x = b + discount * P x.
+
+The states are split into strongly connected components and solved last to first. A component that
+is small or narrow is eliminated exactly. The rest go to a Krylov method with multigrid.
+"""
+
+import numpy as np
+
+from mdpkit.jit import kernel
+from mdpkit.model.types import Floats, Indices
+from mdpkit.planning.graph import UNSET, Graph, components
+from mdpkit.planning.linear import elimination
+from mdpkit.planning.linear.matrix import merged
+from mdpkit.planning.linear.multigrid import Level
+
+STEPS = 6  # between restarts of the Krylov method
+RESTARTS = 8
+
+
+class PolicyEquations:
+    """Solves the equations of one policy after another, remembering what the last one needed."""
+
+    def __init__(self, discount: float) -> None:
+        self.discount = discount
+        self.was_exact = True
+        self.needs_multigrid = False
+
+    def solve(self, graph: Graph, b: Floats, reduction: float) -> Floats:
+        """An x whose residual should be at most `reduction` times b. The caller's next backup checks it."""
+        plan = elimination.plan(graph, components(graph))
+        x = np.zeros(len(b))
+        elimination.solve(graph, self.discount, plan, 0, plan.first_hard, b, x)
+        self.was_exact = plan.first_hard == plan.after_hard
+        if not self.was_exact:
+            hard = plan.order[plan.first[plan.first_hard] : plan.first[plan.after_hard]]
+            self._iterate(graph, hard, b, x, reduction)
+            elimination.solve(graph, self.discount, plan, plan.after_hard, len(plan.first) - 1, b, x)
+        return x
+
+    def _iterate(self, graph: Graph, hard: Indices, b: Floats, x: Floats, reduction: float) -> None:
+        """Fill in x for the `hard` states, given x for those that they lead to."""
+        heaviest, known = np.empty(len(b), np.uint32), np.empty(len(b))
+        _prepare(graph, self.discount, b, x, heaviest, known)
+        row_of = np.full(len(b), UNSET, np.uint32)
+        row_of[hard] = 0
+        flow = components(Graph.of(heaviest, np.minimum(heaviest + 1, graph.end), *graph[2:])).order
+        states = flow[row_of.take(flow) == 0]
+        row_of[states] = np.arange(len(states))
+        level = Level(merged(graph, np.full(len(b), self.discount), np.ones(len(b)), states, row_of), STEPS)
+
+        scale = float(np.abs(known).max()) or 1.0  # keeps squares from overflowing or vanishing
+        residual, solved = known.take(states) / scale, np.zeros(len(states))
+        goal, size = reduction * np.abs(b).max() / scale, 1.0
+        for _ in range(RESTARTS):
+            if self.needs_multigrid and level.coarser is None:
+                level.coarsen()
+            before, size = size, level.improve(solved, residual, goal)
+            if size <= goal:
+                break
+            self.needs_multigrid |= size > before / 30
+        x[states] = scale * solved
+
+
+@kernel
+def _prepare(graph: Graph, discount: float, b: Floats, x: Floats, heaviest: Indices, known: Floats) -> None:
+    """Each state's heaviest edge to another, and its equation's terms that are known so far."""
+    for state in range(len(b)):
+        total, most, heaviest[state] = b[state], 0.0, graph.begin[state]
+        for edge in range(graph.begin[state], graph.end[state]):
+            total += discount * graph.weights[edge] * x[graph.targets[edge]]
+            if graph.weights[edge] > most and graph.targets[edge] != state:
+                most, heaviest[state] = graph.weights[edge], edge
+        known[state] = total
