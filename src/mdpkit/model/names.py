@@ -45,7 +45,10 @@ class Names(Sequence[Any]):
         if isinstance(self.items, range):
             whole = isinstance(name, int | np.integer)
             return self.items.index(int(name)) if whole and int(name) in self.items else None
-        return self._positions.get(name) if isinstance(name, Hashable) else None
+        try:
+            return self._positions.get(name)
+        except TypeError:  # unhashable
+            return None
 
     def index(self, name: Any, start: int = 0, stop: int | None = None) -> int:
         """The position of `name`. An unknown name is an error that suggests the nearest."""
@@ -61,6 +64,13 @@ class Names(Sequence[Any]):
         if text.isdecimal() and int(text) in self:
             return int(text)
         return self[self.index(next((name for name in self if str(name) == text), text))]
+
+    def listed(self, names: Any) -> list[Any]:
+        """The names in an option that takes one name or several."""
+        several = isinstance(names, Iterable) and not isinstance(names, str)
+        if several and not (isinstance(names, tuple) and names and names in self):
+            return list(names)
+        return [] if names is None else [names]
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
@@ -88,10 +98,10 @@ class Names(Sequence[Any]):
         return f"[{shown}, ... {len(self):,} in all]" if len(self) > 12 else f"[{shown}]"
 
 
-def suggestion(name: Any, known: Iterable[Any]) -> str:
+def suggestion(name: Any, known: Iterable[Any], cutoff: float = 0.6) -> str:
     """'; did you mean ...?' with the known name nearest to `name`, or '' if none is near."""
     from difflib import get_close_matches
 
     by_text = {str(other).casefold(): other for other in islice(known, SUGGESTION_POOL)}
-    nearest = get_close_matches(str(name).casefold(), by_text, n=1)
+    nearest = get_close_matches(str(name).casefold(), by_text, n=1, cutoff=cutoff)
     return f"; did you mean {by_text[nearest[0]]!r}?" if nearest else ""

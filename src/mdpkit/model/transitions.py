@@ -40,7 +40,7 @@ def from_transitions(
                 )
     key = state.astype(np.int64) * len(actions) + action
     if (key[1:] < key[:-1]).any():
-        order = np.argsort(key, kind="stable")
+        order = stable_order(key)
         key, next_state, probability, reward = (
             key[order],
             next_state[order],
@@ -56,6 +56,8 @@ def from_transitions(
     pair_counts = np.bincount(pair_states, minlength=len(states))
     terminals = np.flatnonzero(pair_counts == 0)
     at = np.searchsorted(pair_states, terminals)
+    if ends is not None and terminal_values is None:
+        ends = ends & (pair_counts > 0)[next_state]  # a terminal state ends the episode by itself
     return MDP(
         states=states,
         actions=actions,
@@ -72,6 +74,17 @@ def from_transitions(
     )
 
 
+def stable_order(key: Integers) -> Integers:
+    """The order that sorts keys of 0 or more, keeping equal ones as they stand."""
+    bits = len(key).bit_length()
+    if int(key.max()).bit_length() + bits > 63:
+        return np.argsort(key, kind="stable")
+    packed = key.astype(np.int64) << bits | np.arange(len(key))
+    packed.sort()  # several times faster than argsort
+    packed &= (1 << bits) - 1
+    return packed
+
+
 def _expected_rewards(reward: Floats, probability: Floats, first: Integers) -> tuple[Floats, bool]:
     """Each pair's mean reward, exact if its transitions agree, and whether any pair's do not."""
     differs = np.empty(len(reward), dtype=bool)
@@ -80,6 +93,7 @@ def _expected_rewards(reward: Floats, probability: Floats, first: Integers) -> t
     if not differs.any():
         return reward[first[:-1]], False
     with np.errstate(all="ignore"):  # validation names whatever is not finite
-        means = row_sums(probability * reward, first) / row_sums(probability, first)
-    averaged = np.logical_or.reduceat(differs, first[:-1]) & (row_sums(probability, first) > 0)
+        totals = row_sums(probability, first)
+        means = row_sums(probability * reward, first) / totals
+    averaged = np.logical_or.reduceat(differs, first[:-1]) & (totals > 0)
     return np.where(averaged, means, reward[first[:-1]]), True

@@ -1,0 +1,162 @@
+"""A model from the arrays that pymdptoolbox and QuantEcon take."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.jit import in_parallel, kernel
+from mdpkit.model.mdp import MDP
+from mdpkit.model.pairs import as_csr, from_pairs
+from mdpkit.model.types import MAX_TRANSITIONS, Floats, Integers, read_only
+from mdpkit.model.validation import as_floats
+
+LAYOUTS = {"ass": "(actions, states, states)", "sas": "(states, actions, states)"}
+
+
+def from_arrays(
+    P: Any,
+    R: Any,
+    *,
+    discount: float | None = None,
+    layout: str = "ass",
+    minimize: bool = False,
+    terminal: Iterable[Hashable] = (),
+    start: Any = None,
+    state_names: Iterable[Hashable] | None = None,
+    action_names: Iterable[Hashable] | None = None,
+) -> MDP:
+    """A model from `P[a][s, s']`, dense or sparse, or with `layout="sas"` from `P[s, a, s']`.
+
+    `R` has a reward for each state, is a (states, actions) table, or is laid out like `P` with one
+    for each transition. A pair's reward of -inf (a cost of +inf) makes it unavailable. The states in
+    `terminal` end the episode and are worth 0.
+    """
+    if layout not in LAYOUTS:
+        raise ModelError(f"layout is {layout!r}; it must be 'ass' for P[a][s, s'] or 'sas' for P[s, a, s']")
+    P = _as_stack(P, "P")
+    shape = _shape(P)
+    states, actions = _sizes(shape, layout)
+    rewards = _rewards(_as_stack(R, "R"), shape, states, actions, layout)
+    try:
+        return from_pairs(
+            _by_pair(P, layout),
+            rewards,
+            np.repeat(np.arange(states), actions),
+            np.tile(np.arange(actions), states),
+            discount=discount,
+            minimize=minimize,
+            terminal=terminal,
+            start=start,
+            state_names=state_names,
+            action_names=action_names,
+            copy=False,  # all of these arrays were made here
+        )
+    except ModelError as error:
+        if "the probabilities sum to 0;" in str(error):
+            never = "a cost of inf" if minimize else "a reward of -inf"
+            raise ModelError(f"{error}; if the state lacks this action, give the pair {never}") from None
+        raise
+
+
+def _is_sparse(array: Any) -> bool:
+    return hasattr(array, "tocsr")
+
+
+def _as_stack(array: Any, what: str) -> Any:
+    """A dense array, or a list of equally shaped CSR matrices if it has a sparse part."""
+    if _is_sparse(array):
+        if array.ndim < 3:
+            return array
+        array = [array.tocoo()[layer] for layer in range(array.shape[0])]
+    if isinstance(array, np.ndarray) and array.dtype == object and array.ndim == 1:
+        array = list(array)
+    if not (isinstance(array, list | tuple) and any(map(_is_sparse, array))):
+        return as_floats(array, what)
+    matrices = [as_csr(matrix, f"{what}[{at}]") for at, matrix in enumerate(array)]
+    for at, matrix in enumerate(matrices):
+        if matrix.shape != matrices[0].shape:
+            raise ModelError(f"{what}[{at}] has shape {matrix.shape}, but {what}[0] has {matrices[0].shape}")
+        if (np.diff(matrix.indptr) < 0).any() or matrix.indptr[-1] > len(matrix.indices):
+            raise ModelError(f"{what}[{at}] is damaged: its rows are not in order")
+    return matrices
+
+
+def _shape(stack: Any) -> tuple[int, ...]:
+    return (len(stack), *stack[0].shape) if isinstance(stack, list) else tuple(stack.shape)
+
+
+def _sizes(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
+    """The numbers of states and actions."""
+    fits = {}
+    if len(shape) == 3 and 0 not in shape:
+        fits = {"ass": shape[1] == shape[2], "sas": shape[0] == shape[2]}
+    if not fits.get(layout):
+        hint = "".join(f"; if it is {LAYOUTS[other]}, pass layout={other!r}" for other in fits if fits[other])
+        if len(shape) == 2:
+            hint = "; use [P] for a single action, or from_pairs for one row a state-action pair"
+        raise ModelError(f"P has shape {shape}, but must be {LAYOUTS[layout]}{hint}")
+    return shape[2], shape[0 if layout == "ass" else 1]
+
+
+def _rewards(R: Any, like: tuple[int, ...], states: int, actions: int, layout: str) -> Any:
+    """Rewards by pair, or a matrix with a row for each pair."""
+    shape = _shape(R)
+    if shape == like:
+        return _by_pair(R, layout)
+    if shape in ((states,), (states, actions)):
+        table = as_floats(R.toarray(), "R") if _is_sparse(R) else R
+        return np.broadcast_to(table.reshape(states, -1), (states, actions)).flatten()
+    hint = "; if it is (actions, states), pass R.T" if shape == (actions, states) else ""
+    raise ModelError(
+        f"R has shape {shape}; with {states:,} states and {actions:,} actions it must be {(states,)}, "
+        f"{(states, actions)}, or {like} like P{hint}"
+    )
+
+
+def _by_pair(stack: Any, layout: str) -> Any:
+    """A new CSR matrix with a row for each pair, sorted by state and then action."""
+    from scipy import sparse
+
+    if isinstance(stack, list):
+        matrix = sparse.vstack(stack, format="csr")
+        if layout == "sas":
+            return matrix.copy()
+        return matrix[np.arange(matrix.shape[0]).reshape(len(stack), -1).T.ravel()]
+
+    layers, rows, states = stack.shape
+    dense = read_only(np.ascontiguousarray(stack).reshape(-1))
+    offsets = np.arange(layers * rows).reshape(layers, rows) * states
+    offsets = (offsets.T if layout == "ass" else offsets).ravel()
+    first = np.zeros(len(offsets) + 1, np.int64)
+    in_parallel(_count_nonzero, len(offsets), dense.size, dense, offsets, states, first)
+    np.cumsum(first, out=first)
+    if first[-1] > MAX_TRANSITIONS:
+        raise ModelError(f"the model has {first[-1]:,} transitions; the limit is {MAX_TRANSITIONS:,}")
+    columns, numbers = np.empty(first[-1], np.int32), np.empty(first[-1])
+    in_parallel(_gather_nonzero, len(offsets), dense.size, dense, offsets, first, columns, numbers)
+    first = first.astype(np.int32) if first[-1] < 2**31 else first
+    return sparse.csr_array((numbers, columns, first), shape=(len(offsets), states))
+
+
+@kernel
+def _count_nonzero(
+    low: int, high: int, dense: Floats, offsets: Integers, width: int, counts: Integers
+) -> None:
+    for pair in range(low, high):
+        row, count = dense[offsets[pair] : offsets[pair] + width], 0
+        for column in range(width):
+            count += row[column] != 0
+        counts[pair + 1] = count
+
+
+@kernel
+def _gather_nonzero(
+    low: int, high: int, dense: Floats, offsets: Integers, first: Integers, columns: Integers, numbers: Floats
+) -> None:
+    for pair in range(low, high):
+        entry, column = first[pair], 0
+        while entry < first[pair + 1]:  # a zero is written too, and then overwritten: no branch to mispredict
+            columns[entry], numbers[entry] = column, dense[offsets[pair] + column]
+            entry, column = entry + (numbers[entry] != 0), column + 1

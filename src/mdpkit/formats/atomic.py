@@ -1,0 +1,28 @@
+"""Write a file completely or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from mdpkit.errors import ModelError
+from mdpkit.formats.decoding import FilePath
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[str]:
+    """A temporary name with the same suffix, whose file replaces `path` if the block succeeds."""
+    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
+        yield os.fspath(path)  # a pipe or device must be written to, not replaced
+        return
+    target = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(target), f".{os.urandom(6).hex()}{os.path.splitext(path)[1]}")
+    try:
+        yield temporary
+        if os.path.isfile(target):
+            os.chmod(temporary, os.stat(target).st_mode)
+        os.replace(temporary, target)
+    except OSError as error:
+        raise ModelError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        with suppress(OSError):
+            os.remove(temporary)

@@ -1,0 +1,195 @@
+"""A model from Python functions, over the states that can be reached."""
+
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+from mdpkit.model.transitions import from_transitions
+from mdpkit.model.validation import checked_discount
+
+MAX_STATES = 1_000_000
+TRANSITIONS_PER_STATE = 20  # the limit on transitions is this many times the limit on states
+FORM = "(next_state, probability, reward), with True after it if the episode ends"
+
+
+def from_function(
+    outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]],
+    *,
+    actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
+    start: Any,
+    discount: float | None = None,
+    minimize: bool = False,
+    terminal: Iterable[Hashable] | Callable[[Any], bool] = (),
+    max_states: int = MAX_STATES,
+) -> MDP:
+    """A model of every state that can be reached from `start`. States and actions are any hashable values.
+
+    `outcomes(state, action)` returns or yields `(next_state, probability, reward)`, with a fourth item
+    `True` where the episode ends. `actions` is a list, or a function from a state to its actions.
+    `start` is a state, a list of equally likely states, or a mapping from states to chances. A state is
+    terminal, and worth 0, if it has no actions or if `terminal`, a collection or a test, holds it.
+    """
+    checked_discount(discount)
+    if not callable(outcomes):
+        raise ModelError(f"outcomes must be a function of a state and an action that gives {FORM}")
+    if not isinstance(max_states, int | np.integer) or max_states < 1:
+        raise ModelError(f"max_states is {max_states!r}; it must be a whole number above 0")
+    chances = _start_chances(start)
+    search = _Search(outcomes, int(max_states))
+    search.run(list(chances), _actions_function(actions), _terminal_test(terminal))
+    lengths = np.diff(search.pair_ends, prepend=0)
+    ends = np.zeros(len(search.next_states), bool)
+    ends[search.endings] = True
+    return from_transitions(
+        Names(search.states),
+        Names(search.actions, "action"),
+        state=np.repeat(search.pair_states, lengths),
+        action=np.repeat(search.pair_actions, lengths),
+        next_state=np.asarray(search.next_states),
+        probability=np.asarray(search.probabilities),
+        reward=np.asarray(search.rewards),
+        ends=ends,
+        start=np.pad(list(chances.values()), (0, len(search.states) - len(chances))),
+        discount=discount,
+        minimize=minimize,
+    )
+
+
+class _Search:
+    """Breadth first. A state that is only ever entered as the episode ends is not expanded."""
+
+    def __init__(self, outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]], max_states: int) -> None:
+        self.outcomes, self.max_states = outcomes, max_states
+        self.max_transitions = TRANSITIONS_PER_STATE * max(max_states, MAX_STATES)
+        self.states: dict[Any, int] = {}
+        self.actions: dict[Any, int] = {}
+        self.queue: list[Any] = []
+        self.unexpanded: set[int] = set()
+        self.pair_states, self.pair_actions, self.pair_ends = array("i"), array("i"), array("q")
+        self.next_states, self.probabilities, self.rewards = array("i"), array("d"), array("d")
+        self.endings: list[int] = []
+
+    def run(
+        self, starts: list[Any], actions_of: Callable[[Any], Any], is_terminal: Callable[[Any], Any]
+    ) -> None:
+        self.states.update((state, position) for position, state in enumerate(starts))
+        self.queue += starts
+        longest = 10_000 + 10 * len(repr(starts[0]))
+        for count, state in enumerate(self.queue):
+            if (count < 64 or count % 256 == 0) and _length(state) > longest:
+                raise ModelError(f"the states keep growing, still after {count:,} of them; bound their size")
+            if not is_terminal(state):
+                for action in actions_of(state):
+                    self._add_pair(state, action)
+        if not self.pair_ends:
+            raise ModelError("every start state is terminal or has no actions")
+
+    def _add_pair(self, state: Any, action: Any) -> None:
+        states, next_states = self.states, self.next_states
+        before, given = len(next_states), self.outcomes(state, action)
+        if not isinstance(given, Iterable) or isinstance(given, Mapping):
+            raise ModelError(f"state {state!r}, action {action!r}: got {given!r}, not a list of {FORM}")
+        for count, outcome in enumerate(given):
+            if count > self.max_states and count > MAX_STATES:
+                raise ModelError(f"state {state!r}, action {action!r}: the outcomes never end")
+            try:
+                successor, chance, reward, ends = outcome if len(outcome) == 4 else (*outcome, False)
+                if not 0 <= chance <= 1.005:
+                    raise ValueError("the probability must be from 0 to 1")
+                if chance == 0:
+                    continue
+                position = states.get(successor)
+                self.probabilities.append(chance)
+                self.rewards.append(reward)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise ModelError(
+                    f"state {state!r}, action {action!r}: the outcome {outcome!r} is not {FORM} ({error})"
+                ) from None
+            if position is None:
+                position = self._add_state(successor, ends)
+            elif self.unexpanded and not ends and position in self.unexpanded:
+                self.unexpanded.remove(position)
+                self.queue.append(successor)
+            if ends:
+                self.endings.append(len(next_states))
+            next_states.append(position)
+        if len(next_states) == before:
+            raise ModelError(
+                f"state {state!r}, action {action!r} has no outcomes; leave the action out, "
+                "or make the state `terminal`"
+            )
+        if len(next_states) > self.max_transitions:
+            raise self._too_many(f"{self.max_transitions:,} transitions", state)
+        self.pair_states.append(states[state])
+        self.pair_actions.append(self.actions.setdefault(action, len(self.actions)))
+        self.pair_ends.append(len(next_states))
+
+    def _add_state(self, state: Any, ends: bool) -> int:
+        position = self.states[state] = len(self.states)
+        if position >= self.max_states:
+            raise self._too_many(f"{self.max_states:,} states", state)
+        if ends:
+            self.unexpanded.add(position)
+        else:
+            self.queue.append(state)
+        return position
+
+    def _too_many(self, limit: str, state: Any) -> ModelError:
+        return ModelError(
+            f"more than {limit} can be reached, lately {repr(state)[:200]}; "
+            "bound the states if they have no end, or raise max_states"
+        )
+
+
+def _length(state: Any) -> float:
+    try:
+        return len(repr(state))
+    except (RecursionError, ValueError):  # too deep, or too many digits
+        return np.inf
+
+
+def _start_chances(start: Any) -> dict[Any, Any]:
+    try:
+        if isinstance(start, list | set | range):
+            distinct = dict.fromkeys(start)
+            start = {state: 1 / len(distinct) for state in distinct}
+        chances = dict(start) if isinstance(start, Mapping) else {start: 1.0}
+    except TypeError as error:
+        raise ModelError(f"a state must be hashable, like a tuple, but start holds an {error}") from None
+    if not chances:
+        raise ModelError("start is empty; give at least one state")
+    return chances
+
+
+def _actions_function(actions: Any) -> Callable[[Any], Any]:
+    def checked(listed: Any, where: str = "") -> list[Any]:
+        if isinstance(listed, str) or not isinstance(listed, Iterable):
+            raise ModelError(f"the actions{where} are {listed!r}; they must be a list")
+        listed = list(islice(listed, MAX_STATES + 1))
+        try:
+            if len(set(listed)) == len(listed) <= MAX_STATES:
+                return listed  # type: ignore[no-any-return]
+        except TypeError:
+            pass
+        raise ModelError(
+            f"the actions{where} must be hashable, distinct and finite, not {repr(listed)[:200]}"
+        )
+
+    if callable(actions) and not isinstance(actions, Iterable):  # an Enum is both
+        return lambda state: checked(actions(state), f" of state {state!r}")
+    everywhere = checked(actions)
+    return lambda state: everywhere
+
+
+def _terminal_test(terminal: Any) -> Callable[[Any], Any]:
+    if callable(terminal):
+        return terminal  # type: ignore[no-any-return]
+    if isinstance(terminal, str) or not isinstance(terminal, Iterable):
+        return {terminal}.__contains__
+    return set(terminal).__contains__

@@ -1,0 +1,197 @@
+"""Models and results in NumPy's .npz container, without pickle.
+
+The member `mdpkit` holds JSON: {"format": 1, "content": ...}. In it, None, booleans, numbers, strings
+and lists stand for themselves, and anything else is an object such as {"tuple": [...]} or
+{"array": "model.rewards"}, which names another member. Members are not compressed, so a reader can
+seek to any part of an array.
+"""
+
+import json
+import math
+import os
+import zipfile
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from fractions import Fraction
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.errors import ModelError
+from mdpkit.formats.atomic import replacing
+from mdpkit.formats.decoding import FilePath
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+
+FORMAT = 1
+INDEX = "mdpkit"
+# A file can ask only for the frozen dataclasses and named tuples of these packages.
+PACKAGES = ("model", "planning", "simulation", "learning", "pomdp", "worlds", "formats")
+COLLECTIONS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "bytes": bytes}
+MAX_EXPANSION = 2000  # deflate cannot do better than about 1,000 to 1
+
+
+def write(thing: Any, path: FilePath) -> None:
+    if not _is_record(type(thing)):
+        raise ModelError(f"cannot save a {type(thing).__name__}; save a model, a solution or a run")
+    packer = _Packer()
+    index = json.dumps({"format": FORMAT, "content": packer.pack(thing, "")})
+    with replacing(path) as temporary, open(temporary, "wb") as file:
+        members: dict[str, Any] = {INDEX: np.frombuffer(index.encode(), np.uint8), **packer.arrays}
+        np.savez(file, **members)
+
+
+def read(path: FilePath) -> Any:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacker = _Unpacker(archive, os.path.getsize(path))
+            return unpacker.unpack(unpacker.content())
+    except ModelError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged archive can fail in zipfile, zlib, NumPy, JSON or a constructor
+        raise ModelError(f"the file is truncated, damaged or not an .npz ({error}); save it again") from None
+
+
+def _is_record(kind: Any) -> bool:
+    if not isinstance(kind, type) or not _is_our_module(kind.__module__):
+        return False
+    return hasattr(kind, "_fields") or (is_dataclass(kind) and vars(kind).get("__setattr__") is not None)
+
+
+def _is_our_module(name: str) -> bool:
+    return name.startswith(tuple(f"mdpkit.{package}." for package in PACKAGES))
+
+
+class _Packer:
+    def __init__(self) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+        self.records: dict[int, str] = {}  # what is referred to twice, such as a model, is stored once
+
+    def pack(self, value: Any, where: str) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, Enum):
+            return self.pack(value.value, where)
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            name = where if where not in self.arrays else f"{where}.{len(self.arrays)}"
+            self.arrays[name] = value
+            return {"array": name}
+        if _is_record(type(value)):
+            return self._record(value, where)
+        if isinstance(value, Names):
+            items = value.items if isinstance(value.items, range) else self._list(value.items, where)
+            return {"names": [self.pack(items, where) if isinstance(items, range) else items, value.kind]}
+        if isinstance(value, list):
+            return self._list(value, where)
+        if isinstance(value, dict):
+            return {"dict": [self._list(item, where) for item in value.items()]}
+        if isinstance(value, range):
+            return {"range": [value.start, value.stop, value.step]}
+        if isinstance(value, Fraction):
+            return {"fraction": [value.numerator, value.denominator]}
+        for tag, kind in COLLECTIONS.items():
+            if isinstance(value, kind):
+                return {tag: self._list(value, where)}
+        raise ModelError(
+            f"cannot save {where}: it holds a {type(value).__name__}, which would need pickle; "
+            "use text, numbers, tuples or frozensets"
+        )
+
+    def _list(self, items: Any, where: str) -> list[Any]:
+        if set(map(type, items)) <= {str, int, float, bool}:
+            return list(items)
+        return [self.pack(item, where) for item in items]
+
+    def _record(self, record: Any, where: str) -> Any:
+        if id(record) in self.records:
+            return {"same": self.records[id(record)]}
+        key = self.records[id(record)] = str(len(self.records))
+        names = getattr(record, "_fields", None) or (
+            [field.name for field in fields(record) if field.init] if is_dataclass(record) else []
+        )
+        packed = {name: self.pack(getattr(record, name), f"{where}.{name}".lstrip(".")) for name in names}
+        return {"record": [type(record).__module__, type(record).__name__, key, packed]}
+
+
+class _Unpacker:
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        self.archive, self.size = archive, size
+        self.records: dict[str, Any] = {}
+
+    def content(self) -> Any:
+        if f"{INDEX}.npy" not in self.archive.namelist():
+            held = ", ".join(name.removesuffix(".npy") for name in self.archive.namelist()[:8])
+            raise ModelError(
+                f"this .npz was not saved by mdpkit (it holds {held or 'nothing'}); "
+                "read its arrays with numpy.load, and pass them to mk.from_arrays"
+            )
+        index = json.loads(self.array(INDEX).tobytes())
+        if index["format"] != FORMAT:
+            raise ModelError(
+                f"it has format {index['format']}, and this mdpkit reads {FORMAT}; upgrade mdpkit"
+            )
+        if "record" not in index["content"]:
+            raise ValueError("it holds no model or result")
+        return index["content"]
+
+    def array(self, name: str) -> NDArray[Any]:
+        """A member, after checking that the file is large enough for what its header declares."""
+        with self.archive.open(f"{name}.npy") as member:
+            np.lib.format.read_magic(member)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            declared = math.prod(shape) * dtype.itemsize
+            if declared > min(self.archive.getinfo(f"{name}.npy").file_size, MAX_EXPANSION * self.size):
+                raise ValueError(f"{name} declares {declared:,} bytes")
+            member.seek(0)
+            array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
+        array.setflags(write=False)
+        return array
+
+    def unpack(self, packed: Any) -> Any:
+        if isinstance(packed, list):
+            return [self.unpack(item) if isinstance(item, dict | list) else item for item in packed]
+        if not isinstance(packed, dict):
+            return packed
+        ((tag, content),) = packed.items()
+        match tag:
+            case "array":
+                return self.array(content)
+            case "record":
+                return self._record(*content)
+            case "same":
+                return self.records[content]
+            case "names":
+                return Names(self.unpack(content[0]), content[1])
+            case "dict":
+                return dict(self.unpack(content))
+            case "range":
+                return range(*content)
+            case "fraction":
+                return Fraction(*map(int, content))
+        return COLLECTIONS[tag](self.unpack(list(content)))
+
+    def _record(self, module: str, name: str, key: str, packed: dict[str, Any]) -> Any:
+        kind: Any = getattr(import_module(module), name, None) if _is_our_module(module) else None
+        if not _is_record(kind):
+            raise ModelError(f"it holds a {module}.{name}, which this mdpkit does not know; upgrade mdpkit")
+        values = {field: self.unpack(value) for field, value in packed.items()}
+        _check_sizes(values)
+        self.records[key] = kind(**values)
+        return self.records[key]
+
+
+def _check_sizes(result: dict[str, Any]) -> None:
+    """Models check themselves. A result's arrays must fit its model before they meet in a kernel."""
+    model = result.get("model")
+    for name in ("values", "policy", "gain", "terminal_values") if isinstance(model, MDP) else ():
+        array = result.get(name)
+        if isinstance(array, np.ndarray) and len(model.states) not in array.shape:  # type: ignore[union-attr]
+            raise ValueError(f"{name} has shape {array.shape}, which does not fit the model")

@@ -1,0 +1,116 @@
+"""A table from a file, a spreadsheet, a data frame, or rows and columns in Python."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.formats.decoding import FilePath, reading
+from mdpkit.formats.delimited import TITLE_LINES, is_blank, read_delimited
+from mdpkit.formats.headings import Schema
+from mdpkit.formats.table import Table
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def suffix_of(path: FilePath) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def read_table(source: Any, schema: Schema, *, sheet: str | None = None, decimal: str | None = None) -> Table:
+    is_file = isinstance(source, str | os.PathLike)
+    if is_file and suffix_of(source) in SPREADSHEETS:
+        return _read_spreadsheet(source, schema, sheet, decimal)
+    if sheet is not None:
+        raise ModelError("only a spreadsheet has sheets; leave out `sheet`")
+    if is_file:
+        return read_delimited(source, schema, decimal)
+    header, columns = _as_columns(source, schema)
+    chosen = {role: columns[position] for role, position in schema.positions(header).items()}
+    if len(set(map(len, chosen.values()))) > 1:
+        lengths = ", ".join(f"{role} has {len(column):,}" for role, column in chosen.items())
+        raise ModelError(f"the columns differ in length: {lengths}")
+    return Table(chosen, place=lambda row: f"row {row}", given_decimal=decimal)
+
+
+def _as_columns(source: Any, schema: Schema) -> tuple[Sequence[Any], Sequence[Any]]:
+    if hasattr(source, "iloc") and source.ndim == 2:  # pandas
+        frame = (
+            source.reset_index()
+            if schema.missing(list(source.columns)) and any(source.index.names)
+            else source
+        )
+        return list(frame.columns), [column for _, column in frame.items()]
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):  # Polars, Arrow and the like
+        import pyarrow as pa
+
+        table = pa.table(source)
+        return table.column_names, table.columns
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        source = {name: source[name] for name in source.dtype.names}
+    if isinstance(source, Mapping):
+        if not all(isinstance(column, Iterable) for column in source.values()):
+            raise ModelError("a table given as a mapping needs a list of cells for each column")
+        return list(source), [
+            column if hasattr(column, "dtype") else list(column) for column in source.values()
+        ]
+    if not isinstance(source, Iterable):
+        raise ModelError(f"a table is a file, a data frame or a list of rows, not {type(source).__name__}")
+    return _transposed(source.tolist() if isinstance(source, np.ndarray) else list(source), schema)
+
+
+def _transposed(rows: list[Any], schema: Schema) -> tuple[Sequence[Any], Sequence[Any]]:
+    if not rows:
+        raise ModelError("the table has no rows")
+    if all(isinstance(row, Mapping) for row in rows):
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        return keys, [[row.get(key) for row in rows] for key in keys]
+    if not all(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, rows))):
+        raise ModelError("the rows of a table must be all tuples or lists, or all dictionaries")
+    header: Sequence[Any] = (*schema.required, *schema.optional)
+    least = len(schema.required)
+    if not schema.missing(getattr(rows[0], "_fields", ())):
+        header = rows[0]._fields
+    elif len(schema.roles(rows[0])) >= least - 1 and all(isinstance(cell, str) for cell in rows[0]):
+        header, rows = rows[0], rows[1:]
+    if wrong := {length for length in set(map(len, rows)) if not least <= length <= len(header)}:
+        row = next(number for number, cells in enumerate(rows) if len(cells) in wrong)
+        raise ModelError(f"row {row} has {len(rows[row])} cells; a row is ({', '.join(header)})")
+    width = max(map(len, rows), default=len(header))
+    columns = [[row[at] if at < len(row) else None for row in rows] for at in range(width)]
+    return header[:width], columns
+
+
+def _read_spreadsheet(path: FilePath, schema: Schema, sheet: str | None, decimal: str | None) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with reading(path), CalamineWorkbook.from_path(path) as book:
+            if sheet is not None and sheet not in book.sheet_names:
+                raise ModelError(f"there is no sheet {sheet!r}; choose from {book.sheet_names}")
+            names = book.sheet_names if sheet is None else [sheet]
+            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    except CalamineError as error:
+        raise ModelError(f"this is not a readable spreadsheet ({error}); save it again, or as CSV") from None
+
+    headers = [
+        min((len(schema.missing(cells)), at, name) for at, cells in enumerate(rows[: TITLE_LINES + 1]))
+        for name, rows in sheets.items()
+        if rows
+    ]
+    if not headers:
+        raise ModelError("the spreadsheet is empty")
+    if len(fitting := [name for missing, _, name in headers if not missing]) > 1:
+        raise ModelError(f"the sheets {fitting} each hold such a table; choose one with `sheet`")
+    _, at, name = min(headers)
+    rows = sheets[name]
+    positions = schema.positions(rows[at])
+    kept = [number for number in range(at + 1, len(rows)) if not is_blank(rows[number])]
+    return Table(
+        {role: [rows[number][position] for number in kept] for role, position in positions.items()},
+        place=lambda row: f"sheet {name!r}, row {kept[row] + 1}",
+        from_file=True,
+        given_decimal=decimal,
+    )

@@ -1,0 +1,96 @@
+"""A model from a table with one row for each transition."""
+
+import os
+import warnings
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError, ModelWarning
+from mdpkit.formats.decoding import naming
+from mdpkit.formats.headings import Schema
+from mdpkit.formats.sources import read_table
+from mdpkit.formats.steps import Steps, known_as, read_steps
+from mdpkit.formats.table import Table
+from mdpkit.model.mdp import MDP
+from mdpkit.model.transitions import from_transitions
+from mdpkit.model.types import Floats
+from mdpkit.model.validation import checked_discount, rounding_allowance
+
+TRANSITIONS = Schema(("state", "action", "next_state", "probability", "reward"), ("terminal",))
+
+
+def from_table(
+    table: Any,
+    *,
+    discount: float | None = None,
+    minimize: bool | None = None,
+    terminal: Any = (),
+    start: Any = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    similar_names: str | None = None,
+) -> MDP:
+    """A model from rows of `state, action, next_state, probability, reward` and optionally `terminal`.
+
+    The table is a file, a data frame, a mapping of columns, or a list of tuples or dictionaries. A
+    column called `cost` in place of `reward` is minimised, as are bare tuples with `minimize=True`.
+    A true `terminal` cell ends the episode on that transition. The states in the option `terminal`
+    end it too, and are worth 0 whatever rows they have.
+
+    `sheet` picks a spreadsheet's sheet, and `decimal` ("." or ",") settles numbers such as 1,250.
+    `similar_names` is "merge" or "keep", for names that differ only in letter case or spacing.
+    """
+    checked_discount(discount)
+    with naming_file(table):
+        rows = read_table(table, TRANSITIONS, sheet=sheet, decimal=decimal)
+        probability = rows.probabilities()
+        reward, minimize = read_rewards(rows, minimize)
+        steps = read_steps(rows, terminal, similar_names)
+        steps.refuse_dead_ends("has no rows of its own")
+        kept = ~steps.terminal[steps.state] if steps.states.listed(terminal) else slice(None)
+        try:
+            model = from_transitions(
+                steps.states,
+                steps.actions,
+                state=steps.state[kept],
+                action=steps.action[kept],
+                next_state=steps.next_state[kept],
+                probability=probability[kept],
+                reward=reward[kept],
+                ends=None if steps.ends is None else steps.ends[kept],
+                start=known_as(start, steps.states),
+                discount=discount,
+                minimize=minimize,
+                notes=steps.notes,
+            )
+        except ModelError as error:
+            raise _located(error, steps, probability) from None
+    for note in steps.notes:
+        warnings.warn(note, ModelWarning, stacklevel=2)
+    return model
+
+
+def naming_file(source: Any) -> AbstractContextManager[None]:
+    return naming(source) if isinstance(source, str | os.PathLike) else nullcontext()
+
+
+def read_rewards(table: Table, minimize: bool | None) -> tuple[Floats, bool]:
+    """The reward or cost column, and whether to minimise it."""
+    costs = "cost" in table.columns
+    return table.numbers("cost" if costs else "reward"), costs if minimize is None else bool(minimize)
+
+
+def _located(error: ModelError, steps: Steps, probability: Floats) -> ModelError:
+    """The error with its place in the table, if it is about a pair's sum."""
+    if "the probabilities sum to" not in str(error):
+        return error
+    _, first, pair = np.unique(
+        steps.state.astype(np.int64) * len(steps.actions) + steps.action,
+        return_index=True,
+        return_inverse=True,
+    )
+    wrong = np.abs(np.bincount(pair, probability) - 1) > rounding_allowance(np.bincount(pair))
+    row = int(first[np.argmax(wrong & ~steps.terminal[steps.state[first]])])
+    return steps.table.error(row, "; ".join((str(error), *steps.notes)))

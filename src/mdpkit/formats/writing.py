@@ -1,0 +1,99 @@
+"""Tables as CSV that is safe to open in a spreadsheet, and reads back to the same names."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.formats.atomic import replacing
+from mdpkit.formats.columns import Coded
+from mdpkit.formats.decoding import FilePath
+from mdpkit.formats.table import FORMULA
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+
+BLOCK_ROWS = 100_000
+FINISH = "finish"  # the action of a terminal state that a table cannot otherwise express
+
+_formula = re.compile(FORMULA)
+
+
+def as_cell(name: Any) -> str:
+    """A name as text that no spreadsheet takes for a formula."""
+    text = str(name).strip()
+    return "'" + text if _formula.match(text) else text
+
+
+def write_csv(columns: Mapping[str, Any], file: IO[str], delimiter: str = ",") -> None:
+    """Each column is an array of numbers or flags, a `Coded`, or a sequence of cells."""
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(map(as_cell, columns))
+    arrays = list(map(_as_array, columns.values()))
+    for low in range(0, len(arrays[0]), BLOCK_ROWS):
+        writer.writerows(zip(*(array[low : low + BLOCK_ROWS].tolist() for array in arrays), strict=True))
+
+
+def save_csv(columns: Mapping[str, Any], path: FilePath) -> None:
+    with replacing(path) as temporary, open(temporary, "w", encoding="utf-8", newline="") as file:
+        write_csv(columns, file, "\t" if temporary.lower().endswith(".tsv") else ",")
+
+
+def model_columns(model: MDP) -> dict[str, Any]:
+    """The model's transitions, as `from_table` reads them. A table holds no discount or start."""
+    for names in (model.states, model.actions):
+        _check_distinct_as_text(names)
+    lengths = np.diff(model.first_transition)
+    worth = model.rewards[model.first_pair[:-1]]
+    entered = np.bincount(model.next_states, minlength=len(model.states)) > 0
+    finishing = np.flatnonzero(model.terminal & ((worth != 0) | ~entered))
+    ends = (model.terminal & (worth == 0))[model.next_states]
+    rewards = (
+        np.repeat(model.rewards, lengths) if model.transition_rewards is None else model.transition_rewards
+    )
+
+    def column(transitions: Any, finishes: Any) -> Any:
+        return np.concatenate((transitions, np.broadcast_to(finishes, len(finishing))))
+
+    states = list(model.states)
+    columns = {
+        "state": Coded(states, column(np.repeat(model.pair_states, lengths), finishing)),
+        "action": Coded([*model.actions, FINISH], column(np.repeat(model.pair_actions, lengths), -1)),
+        "next_state": Coded(states, column(model.next_states, finishing)),
+        "probability": column(model.probabilities, 1.0),
+        "cost" if model.minimize else "reward": column(rewards, worth[finishing]),
+    }
+    if model.can_end:
+        columns["terminal"] = column(ends if model.ends is None else ends | model.ends, True)
+    return columns
+
+
+def result_columns(result: Any) -> dict[str, Any]:
+    """Each state's value and action in a solution or a run, as `read_policy` reads them."""
+    model = result.model
+    columns = {"state": model.states, "value": result.values}
+    if getattr(result, "gain", None) is not None:
+        columns["gain"] = result.gain
+    if np.ndim(getattr(result, "policy", None)) == 1:
+        columns["action"] = Coded([*model.actions, ""], result.policy)  # -1, for no action, picks the blank
+    return columns
+
+
+def _as_array(column: Any) -> Any:
+    if isinstance(column, Coded):
+        return _cells(map(as_cell, column.cells))[column.codes]
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iufb":
+        return _cells(["false", "true"])[column.view(np.uint8)] if column.dtype == bool else column
+    return _cells(cell if cell is None or isinstance(cell, int | float) else as_cell(cell) for cell in column)
+
+
+def _cells(cells: Iterable[Any]) -> Any:
+    return np.fromiter(cells, dtype=object)
+
+
+def _check_distinct_as_text(names: Names) -> None:
+    texts = set(map(as_cell, names))
+    if len(texts) < len(names) or "" in texts:
+        raise ModelError(f"some {names.kind}s are blank or alike as text; rename them, or save as .npz")
