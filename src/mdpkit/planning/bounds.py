@@ -48,3 +48,8 @@ def interval(model: MDP, discount: float, change: Change) -> Interval:
         above=max(high * longest, high * shortest) + noise,
         rounding=noise * (longest + 1),
     )
+
+
+def undiscounted_noise(longest_row: int, size: float) -> float:
+    """The same at discount 1, where a row's sum being 1 only within rounding counts too."""
+    return backup_noise(longest_row, size) + 2 * sum_slack(longest_row) * size

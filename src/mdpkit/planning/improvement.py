@@ -27,6 +27,9 @@ class Improver:
         self.equations = PolicyEquations(bellman.discount)
         self.mixes_fast = bellman.states > TINY_MODEL
         self.sweeps_per_backup = bellman.work / bellman.policy_work
+        # Backups in place need a fixed point, which the average criterion lacks.
+        settles = bellman.discount < 1 or bellman.can_end
+        self.spreads = settles and self.sweeps_per_backup < 8 and bellman.states > TINY_MODEL
         self.foresight = max(1e3, bellman.states)
         self.roughest = 0.1  # the least that a round reduces the residual by
         self.solves = 0
@@ -43,7 +46,7 @@ class Improver:
             return self._swept(backed_up, choices, span, span * reduction, goal)
         reduction = max(min(self.roughest, max(reduction, 1e-3)), goal / 4 / span) if span else 1.0
         values = values + self.solved(choices, backed_up - values, reduction)
-        if change.switches and self.sweeps_per_backup < 8 and self.bellman.states > TINY_MODEL:
+        if change.switches and self.spreads:
             self._spread(values, goal)
         return values
 

@@ -71,10 +71,15 @@ class Solution:
         """For each pair, whether `optimal_actions` lists it."""
         model = self.model
         q = model.sign * self.pair_values
+        if self.gain is not None:  # an action that gives up gain is worse, whatever its bias
+            gain = model.sign * self.gain
+            ahead = action_values(model.rows, 1.0, gain) - model.rows.rewards
+            slack = 2 * self.error_bound + (model.longest_row + 4) * ROUNDOFF * np.abs(model.rewards).max()
+            q = np.where(ahead >= gain[model.pair_states] - slack, q, -np.inf)
         best: Floats = np.maximum.reduceat(q, model.first_pair[:-1].astype(np.intp))[model.pair_states]
         rounding = (model.longest_row + 2) * ROUNDOFF * (np.abs(best) + np.abs(self._values_ahead).max())
         optimal: Flags = q >= best - 2 * (self._discount * self.error_bound + rounding)
-        return read_only(optimal)
+        return read_only(optimal | (model.pair_actions == self.policy[model.pair_states]))
 
     @property
     def _values_ahead(self) -> Floats:

@@ -1,0 +1,93 @@
+"""A smaller process, in which groups of states have become one state each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.jit import in_parallel, kernel
+from mdpkit.model.rows import Rows
+from mdpkit.model.types import Flags, Floats, Indices, read_only
+from mdpkit.planning.graph import UNSET
+from mdpkit.planning.undiscounted.loops import Loops, Process
+
+
+class Quotient(NamedTuple):
+    process: Process
+    group: Indices  # each old state's new state, or UNSET if it was left out
+    origin: Indices  # each new pair's old pair, or UNSET for one that stops
+
+    def choices(self, whole: Process, loops: Loops, merged_choices: Indices) -> Indices:
+        """The old states' pairs. In a merged loop they lead to its chosen exit, or are UNSET if it stops."""
+        exits = self.origin.take(merged_choices)
+        exits = exits[exits != UNSET]
+        choices = np.full(whole.states, UNSET, np.uint32)
+        choices[whole.pair_states.take(exits)] = exits
+        if (loops.number[choices != UNSET] != UNSET).any():
+            whole.routes(loops.pairs, choices)
+        return choices
+
+
+def merged_loops(process: Process, loops: Loops, stop_rewards: Floats | None) -> Quotient:
+    """Make each loop one state, with the pairs that leave it. To stay in it is to stop with a reward."""
+    if loops.total == 0:
+        return Quotient(process, *(np.arange(n, dtype=np.uint32) for n in (process.states, len(loops.pairs))))
+    inside = np.flatnonzero(loops.number != UNSET)
+    first_member = np.empty(loops.total, np.intp)
+    first_member[loops.number[inside[::-1]]] = inside[::-1]
+    leader = np.arange(process.states)
+    leader[inside] = first_member[loops.number[inside]]
+    group = (np.cumsum(leader == np.arange(process.states)) - 1).astype(np.uint32).take(leader)
+    if stop_rewards is None:
+        return quotient(process, group, ~loops.pairs)
+    return quotient(process, group, ~loops.pairs, group[first_member], stop_rewards)
+
+
+def quotient(
+    process: Process,
+    group: Indices,
+    kept: Flags,
+    stop_groups: Indices | None = None,
+    stop_rewards: Floats | None = None,
+) -> Quotient:
+    """Each group has the `kept` pairs of its states, which must lead only to states in groups.
+    Each of `stop_groups` has a further pair, its first, that ends the episode with a reward."""
+    rows, origin = process.rows, np.flatnonzero(kept).astype(np.uint32)
+    owners = group.take(process.pair_states.take(origin))
+    rewards, endings = rows.rewards.take(origin), process.endings.take(origin)
+    lengths = np.diff(rows.first_transition).take(origin)
+    if stop_groups is not None and stop_rewards is not None:
+        owners, rewards = np.concatenate([stop_groups, owners]), np.concatenate([stop_rewards, rewards])
+        origin, endings, lengths = (
+            np.pad(array, (len(stop_groups), 0), constant_values=filler)
+            for array, filler in ((origin, UNSET), (endings, 1.0), (lengths, 0))
+        )
+    order = np.argsort(owners, kind="stable")
+    origin, first_transition = origin.take(order), _starts(lengths.take(order))
+    next_states, weights = np.empty(first_transition[-1], np.uint32), np.empty(first_transition[-1])
+    in_parallel(_copy, len(origin), len(weights), rows, group, origin, first_transition, next_states, weights)
+    arrays = _starts(np.bincount(owners)), first_transition, next_states, weights, rewards.take(order)
+    return Quotient(Process(Rows(*map(read_only, arrays)), endings.take(order)), group, origin)  # type: ignore[arg-type]
+
+
+def _starts(lengths: np.ndarray) -> Indices:
+    starts = np.zeros(len(lengths) + 1, np.uint32)
+    np.cumsum(lengths, out=starts[1:], dtype=np.uint32)
+    return starts
+
+
+@kernel
+def _copy(
+    low: int,
+    high: int,
+    rows: Rows,
+    group: Indices,
+    origin: Indices,
+    first_transition: Indices,
+    next_states: Indices,
+    weights: Floats,
+) -> None:
+    for pair in range(low, high):
+        for place in range(first_transition[pair], first_transition[pair + 1]):
+            entry = rows.first_transition[origin[pair]] + (place - first_transition[pair])
+            weights[place] = rows.weights[entry]
+            next_states[place] = group[rows.next_states[entry]] if weights[place] > 0 else 0
