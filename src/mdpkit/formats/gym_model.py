@@ -13,12 +13,16 @@ from mdpkit.model.validation import as_floats
 CHANGING_WRAPPERS = {"ActionWrapper", "ObservationWrapper", "RewardWrapper", "NormalizeReward"}
 
 
-def from_gymnasium(env: Any, *, discount: float | None = None) -> MDP:
-    """The model in `env.unwrapped.P`, with its done flags and start distribution. `env` may be an id.
+def from_gymnasium(env: Any, *, discount: float | None = None, **settings: Any) -> MDP:
+    """The model in `env.unwrapped.P`, with its done flags and start distribution.
 
-    A time limit is not part of the model: solve with `horizon=` to respect it.
+    `env` may be an id, with `settings` for `gymnasium.make`. A time limit is not part of the model:
+    solve with `horizon=` to respect it.
     """
-    env = _make(env) if isinstance(env, str) else env
+    if isinstance(env, str):
+        env = _make(env, settings)
+    elif settings:
+        raise ModelError(f"{', '.join(settings)} can be given only with an env's id")
     inner = getattr(env, "unwrapped", env)
     if not hasattr(inner, "P"):
         raise ModelError(f"{inner} has no transition table `P`; mk.learn can learn from its samples instead")
@@ -47,15 +51,15 @@ def from_gymnasium(env: Any, *, discount: float | None = None) -> MDP:
     )
 
 
-def _make(name: str) -> Any:
+def _make(name: str, settings: dict[str, Any]) -> Any:
     try:
         import gymnasium
     except ImportError:
         raise ModelError("this needs Gymnasium: pip install 'mdpkit[gymnasium]'") from None
     try:
-        return gymnasium.make(name)
-    except gymnasium.error.Error as error:
-        raise ModelError(str(error)) from None
+        return gymnasium.make(name, **settings)
+    except (gymnasium.error.Error, TypeError, KeyError) as error:
+        raise ModelError(f"cannot make {name}: {error}") from None
 
 
 def _refuse_hidden_changes(env: Any, inner: Any) -> None:

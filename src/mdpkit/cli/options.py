@@ -1,0 +1,124 @@
+"""The options that several subcommands share, and the model that they describe."""
+
+import argparse
+import os
+import re
+from typing import Any
+
+from mdpkit import worlds
+from mdpkit.cli.progress import progress_line
+from mdpkit.errors import ModelError
+from mdpkit.formats.files import adjusted, load
+from mdpkit.formats.gym_model import from_gymnasium
+from mdpkit.model.names import suggestion
+from mdpkit.model.numerals import parse_number
+
+TABLE_OPTIONS = ("terminal", "sheet", "decimal", "similar_names")
+
+
+def number(text: str) -> float:
+    """An argparse type that also takes 1/4, 95% and 0,95."""
+    try:
+        return parse_number(text, "." if "." in text else None)
+    except ModelError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def whole_number(text: str) -> int:
+    """An argparse type for 0, 1, 2, ... that also takes 1e6 and 10,000."""
+    if text.isdecimal():
+        return int(text)
+    value = number(text.replace(",", "_"))
+    if value < 0 or not value.is_integer():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(value)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model",
+        metavar="FILE",
+        help=f"a .csv, .tsv, .xlsx, .toml, .npz, .pomdp or .mdp file, a world ({', '.join(_world_names())}) "
+        "or a Gymnasium id",
+    )
+    add = parser.add_argument_group("the model").add_argument
+    add("--discount", type=number, metavar="G", help="from 0 to 1; replaces the file's")
+    add("--start", metavar="STATE", help="the state in which episodes begin")
+    add("--set", action="append", type=_setting, metavar="KEY=VALUE", help="change a grid or world: slip=0.2")
+    add("--terminal", action="extend", nargs="+", metavar="STATE", help="a table's terminal states")
+    add("--sheet", metavar="NAME", help="the sheet of a spreadsheet")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="a table's decimal mark: . or ,")
+    add("--similar-names", choices=("merge", "keep"), help="for names that differ only in case or spacing")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    forms = group.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print JSON")
+    forms.add_argument("--csv", action="store_true", help="print CSV")
+    group.add_argument(
+        "-o",
+        "--output",
+        type=output_path,
+        metavar="FILE",
+        help="write a .csv, .tsv, .json, .npz or .txt file",
+    )
+
+
+def output_path(text: str) -> str:
+    """An argparse type that refuses, before any work is done, a file that could not be written."""
+    if os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"{text} is a folder; give a file's name")
+    if not os.path.isdir(folder := os.path.dirname(text) or "."):
+        raise argparse.ArgumentTypeError(f"there is no folder {folder}")
+    return text
+
+
+def load_model(args: argparse.Namespace) -> Any:
+    """The MDP or POMDP that the arguments of `add_model_arguments` describe."""
+    options = dict(args.set or ())
+    options |= {name: value for name in TABLE_OPTIONS if (value := getattr(args, name)) is not None}
+    with progress_line(args) as show:
+        show(f"reading {args.model}")
+        model = _source(args, options)
+    model = getattr(model, "model", model)  # a saved result brings its model
+    if not hasattr(model, "states"):
+        raise ModelError(f"{args.model} holds a {type(model).__name__}, not a model")
+    return adjusted(model, args.discount, None if args.start is None else model.states.from_text(args.start))
+
+
+def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
+    name = args.model
+    if os.path.isfile(name) or os.path.splitext(name)[1]:
+        output = getattr(args, "output", None)
+        if output and os.path.exists(output) and os.path.exists(name) and os.path.samefile(name, output):
+            raise ModelError(f"{output} is the model itself; write to another file")
+        return load(name, **options)
+    if name in _world_names():
+        try:
+            return getattr(worlds, name)(**options)
+        except TypeError as error:
+            raise ModelError(f"the world {name} cannot take these settings: {error}") from None
+    if re.search(r"-v\d+$", name):
+        return from_gymnasium(name, **options)
+    hint = suggestion(name, _world_names()) or f"; the worlds are {', '.join(_world_names())}"
+    raise ModelError(f"there is no file or world called {name!r}{hint}")
+
+
+def _world_names() -> list[str]:
+    return sorted(worlds.__all__)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    import tomllib
+
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} must be KEY=VALUE, such as slip=0.2")
+    try:
+        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
+            "value"
+        ]
+    except tomllib.TOMLDecodeError:
+        return key, value

@@ -1,0 +1,86 @@
+"""Print a subcommand's result, or write it to a file, in the form that the options ask for."""
+
+import argparse
+import io
+import math
+import sys
+from collections.abc import Callable, Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.formats.atomic import replacing
+from mdpkit.formats.files import save
+from mdpkit.formats.sources import suffix_of
+
+FORMS = (".csv", ".tsv", ".json", ".npz", ".txt")
+PLAIN_ARROWS = str.maketrans("↑↓→←", "^v><")
+
+
+def chosen_form(args: argparse.Namespace) -> str:
+    """One of `FORMS`. Call it before long work, to refuse a wrong name early."""
+    asked = ".json" if args.json else ".csv" if args.csv else None
+    suffix = suffix_of(args.output or "")
+    if suffix in FORMS and asked not in (None, suffix) and suffix != ".txt":
+        raise ModelError(f"--{asked[1:]} does not fit the name {args.output}; leave it out")  # type: ignore[index]
+    if args.output and not asked and suffix not in FORMS:
+        raise ModelError(f"cannot tell what to write to {args.output}; end its name in {', '.join(FORMS)}")
+    return asked or suffix or ".txt"
+
+
+def deliver(
+    args: argparse.Namespace,
+    result: Any,
+    *,
+    text: Callable[[], str],
+    data: Callable[[], Mapping[str, Any]],
+    columns: Callable[[], Mapping[str, Any]],
+) -> None:
+    """Only the form that is asked for gets made: `text` to read, `data` for JSON, `columns` for CSV."""
+    form = chosen_form(args)
+
+    def write(file: IO[str]) -> None:
+        if form == ".json":
+            import json
+
+            print(json.dumps(_plain(data())), file=file)
+        elif form == ".txt":
+            can_draw = (getattr(file, "encoding", None) or "utf").lower().startswith("utf")
+            print(text() if can_draw else text().translate(PLAIN_ARROWS), file=file)
+        else:
+            from mdpkit.formats.writing import write_csv
+
+            write_csv(columns(), file, "\t" if form == ".tsv" else ",")
+
+    if form == ".npz":
+        save(result, args.output)
+    elif args.output:
+        with replacing(args.output) as temporary, open(temporary, "w", encoding="utf-8", newline="") as file:
+            write(file)
+    else:
+        if form == ".csv" and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        write(sys.stdout)
+    if args.output:
+        print(f"wrote {args.output}", file=sys.stderr)
+
+
+def _plain(value: Any) -> Any:
+    """Without NumPy's types, and with null for numbers that JSON lacks."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        if set(map(type, value)) == {str} and _is_plain(list(value.values())):
+            return value
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return value if _is_plain(value) else list(map(_plain, value))
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def _is_plain(items: Any) -> bool:
+    kinds = set(map(type, items))
+    return kinds <= {str, int, bool, type(None)} or (kinds == {float} and math.isfinite(sum(items)))

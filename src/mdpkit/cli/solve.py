@@ -1,0 +1,85 @@
+"""mdpkit solve"""
+
+import argparse
+from typing import Any
+
+import mdpkit as mk
+from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
+from mdpkit.cli.output import chosen_form, deliver
+from mdpkit.cli.progress import progress_line
+from mdpkit.errors import ModelError
+from mdpkit.formats.writing import result_columns
+from mdpkit.model.mdp import MDP
+from mdpkit.planning.solution import Solution
+from mdpkit.views.text import upper_bound
+from mdpkit.views.text_solution import solution_text
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument_group("solving").add_argument
+    add(
+        "--tol",
+        type=number,
+        help="the largest error to allow in any value (default: 1e-6, less if all are small)",
+    )
+    add("--horizon", type=whole_number, metavar="N", help="plan for N steps")
+    add("--criterion", choices=("average",), help="optimise the long-run average a step")
+    add("--time-limit", type=number, metavar="SECONDS", help="then stop, and give the bound reached")
+    add_output_arguments(parser)
+    parser.add_argument("--all", action="store_true", help="list every state, even of a large model")
+
+
+def run(args: argparse.Namespace) -> None:
+    chosen_form(args)
+    model = load_model(args)
+    if not isinstance(model, MDP):
+        from mdpkit.cli import solve_pomdp
+
+        solve_pomdp.run(model, args)
+        return
+    if model.discount is None and args.horizon is None and args.criterion is None:
+        raise ModelError(
+            f"{args.model} has no discount; give --discount (such as 0.95), --horizon or --criterion average"
+        )
+    solution = _solve(model, args)
+    deliver(
+        args,
+        solution,
+        text=lambda: solution_text(solution, every_state=args.all or args.output is not None),
+        data=lambda: solution_data(solution),
+        columns=lambda: result_columns(solution),
+    )
+
+
+def _solve(model: MDP, args: argparse.Namespace) -> Solution:
+    names = ("tol", "horizon", "criterion", "time_limit")
+    options = {name: value for name in names if (value := getattr(args, name)) is not None}
+    with progress_line(args) as show:
+        show("solving")
+        return mk.solve(
+            model,
+            progress=lambda at: show(
+                f"solving: step {at.iterations:,}, error bound {upper_bound(at.error_bound)}"
+            ),
+            **options,
+        )
+
+
+def solution_data(solution: Solution) -> dict[str, Any]:
+    model = solution.model
+    states, actions = list(map(str, model.states)), [*model.actions, None]
+    data = {
+        "values": dict(zip(states, solution.values.tolist(), strict=True)),
+        "policy": dict(zip(states, map(actions.__getitem__, solution.policy.tolist()), strict=True)),
+        "error_bound": solution.error_bound,
+        "converged": solution.converged,
+        "start_value": solution.start_value,
+        "discount": model.discount,
+        "minimize": model.minimize,
+        "method": solution.method,
+        "iterations": solution.iterations,
+    }
+    if solution.gain is not None:
+        data["gain"] = dict(zip(states, solution.gain.tolist(), strict=True))
+    return data
