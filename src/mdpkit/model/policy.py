@@ -135,7 +135,8 @@ def _checked(model: MDP, chances: Floats) -> Floats:
     if wrong.any():
         state = int(wrong.argmax())
         raise ModelError(
-            f"state {model.states[state]!r}: the policy's chances sum to {sums[state]:.10g}; they must sum to 1"
+            f"state {model.states[state]!r}: the policy's chances sum to {sums[state]:.10g}; "
+            "they must sum to 1"
         )
     return chances / sums[model.pair_states]
 
@@ -143,5 +144,6 @@ def _checked(model: MDP, chances: Floats) -> Floats:
 def _unavailable(model: MDP, state: int, action: int) -> ModelError:
     name = model.states[state]
     return ModelError(
-        f"the policy takes {model.actions[action]!r} in state {name!r}, which has only {model.available(name)}"
+        f"the policy takes {model.actions[action]!r} in state {name!r}, "
+        f"which has only {model.available(name)}"
     )

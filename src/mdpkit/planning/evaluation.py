@@ -1,0 +1,157 @@
+"""The value of a given policy. A policy turns an MDP into one with no choice, which any solver can solve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdpkit.model.mdp import MDP, NO_ACTION
+from mdpkit.model.names import Names
+from mdpkit.model.policy import pair_chances
+from mdpkit.model.types import Flags, Floats, read_only
+from mdpkit.model.validation import row_sums
+from mdpkit.planning.backup import Bellman, action_values
+from mdpkit.planning.bounds import backup_noise
+from mdpkit.planning.greedy import choices_of, signed
+from mdpkit.planning.horizon import HorizonSolution
+from mdpkit.planning.settings import state_flags
+from mdpkit.planning.solution import Solution
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluation:
+    """A policy's values in the order of `model.states`, proven to within `error_bound`.
+
+    Under the average criterion the bound covers `gain`, and `values` is the bias.
+    """
+
+    model: MDP
+    chances: Floats  # of each pair, in its state
+    values: Floats
+    next_values: Floats  # a step later, which differ only with a horizon
+    error_bound: float
+    converged: bool
+    iterations: int
+    gain: Floats | None = None
+
+    def value(self, state: Any) -> float:
+        return float(self.values[self.model.states.index(state)])
+
+    def q_values(self, state: Any) -> dict[Any, float]:
+        """The value of taking each action once, and following the policy after it."""
+        values = self.pair_values[self.model.pairs_of(self.model.states.index(state))]
+        return dict(zip(self.model.available(state), values.tolist(), strict=False))
+
+    @property
+    def start_value(self) -> float:
+        """The expected value under the model's start distribution."""
+        return float(self.model.start @ self.values)
+
+    @cached_property
+    def policy(self) -> Any:
+        """A position in `model.actions` for each state, or a table of chances if the policy mixes them."""
+        taken = np.flatnonzero(self.chances)
+        if len(taken) == len(self.values):
+            return read_only(self.model.pair_actions[taken])
+        return read_only(self.model.by_state_and_action(self.chances, 0.0) * ~self.model.terminal[:, None])
+
+    @cached_property
+    def q(self) -> Floats:
+        """The policy's Q-values by state and action. Unavailable actions hold the worst infinity."""
+        return read_only(self.model.by_state_and_action(self.pair_values, -self.model.sign * np.inf))
+
+    @cached_property
+    def pair_values(self) -> Floats:
+        model = self.model
+        discount = 1.0 if self.gain is not None or model.discount is None else model.discount
+        q = signed(model, action_values(model.rows, discount, model.sign * self.next_values))
+        return read_only(q if self.gain is None else q - self.gain[model.pair_states])
+
+    def equations(self) -> tuple[Any, Floats]:
+        """P, as a SciPy sparse array, and R, such that `values` solves V = R + discount * P V."""
+        chain = chain_of(self.model, self.chances)
+        return transition_matrix(chain, chain.rows.weights), chain.rewards
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation({len(self.values):,} states, error_bound={self.error_bound:.2g}, "
+            f"converged={self.converged})"
+        )
+
+
+def induced_chain(model: MDP, policy: Any, *, until: Any = None) -> MDP:
+    """The model whose one action is to follow `policy`. The states in `until` become terminal, worth 0."""
+    return chain_of(model, pair_chances(model, policy), state_flags(model, until))
+
+
+def chain_of(model: MDP, chances: Floats, stops: Flags | None = None) -> MDP:
+    terminal = model.terminal
+    if stops is not None and stops.any():
+        chances, terminal = chances * (model.terminal | ~stops)[model.pair_states], terminal | stops
+    pairs = np.flatnonzero(chances)
+    begin = model.first_transition[pairs].astype(np.int64)
+    lengths = model.first_transition[pairs + 1] - begin
+    offsets = np.concatenate(([0], lengths.cumsum()))
+    entries = np.arange(offsets[-1]) + np.repeat(begin - offsets[:-1], lengths)
+    first = np.searchsorted(pairs, model.first_pair)
+    return MDP(
+        states=model.states,
+        actions=Names(["policy"], "action"),
+        first_pair=np.arange(len(model.states) + 1, dtype=np.uint32),
+        pair_actions=np.where(terminal, NO_ACTION, 0).astype(np.int32),
+        rewards=row_sums(chances[pairs] * model.rewards[pairs], first),
+        first_transition=offsets[first].astype(np.uint32),
+        next_states=model.next_states[entries],
+        probabilities=model.probabilities[entries] * np.repeat(chances[pairs], lengths),
+        ends=None if model.ends is None else model.ends[entries],
+        discount=model.discount,
+        minimize=model.minimize,
+        given_start=model.given_start,
+    )
+
+
+def transition_matrix(chain: MDP, weights: Floats) -> Any:
+    """A chain's transitions, with these weights, as a SciPy sparse array."""
+    from scipy import sparse
+
+    shape = len(chain.states), len(chain.states)
+    matrix = sparse.csr_array((weights, chain.next_states, chain.first_transition), shape=shape, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def evaluation_of(model: MDP, chances: Floats, solved: Solution) -> Evaluation:
+    """The evaluation that a solution of the policy's chain amounts to."""
+    return Evaluation(
+        model=model,
+        chances=chances,
+        values=solved.values,
+        next_values=solved.next_values if isinstance(solved, HorizonSolution) else solved.values,
+        error_bound=solved.error_bound,
+        converged=solved.converged,
+        iterations=solved.iterations,
+        gain=solved.gain,
+    )
+
+
+def evaluate_plan(model: MDP, plan: HorizonSolution) -> Evaluation:
+    """The value of following a finite-horizon solution, whose policy changes from step to step."""
+    bellman = Bellman(model.rows, 1.0 if model.discount is None else model.discount)
+    values, error = model.sign * plan.terminal_values, 0.0
+    for step in reversed(range(plan.horizon)):
+        ahead, values = values, np.empty_like(values)
+        change = bellman.follow(ahead, values, choices_of(model, plan.at(step), "the policy"))
+        error += backup_noise(model.longest_row, change.size + error)
+    return Evaluation(
+        model=model,
+        chances=pair_chances(model, plan),
+        values=signed(model, values),
+        next_values=signed(model, ahead),
+        error_bound=error,
+        converged=True,
+        iterations=plan.horizon,
+    )

@@ -1,0 +1,75 @@
+"""V* is the least V that no action can improve:
+
+    minimise the sum of V(s), subject to V(s) >= r(s, a) + discount * E[V(s')] for every pair.
+
+The constraints that hold with equality are the optimal actions. Puterman, section 6.9.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdpkit.errors import NotConverged
+from mdpkit.model.types import Floats
+from mdpkit.planning.textbook import loops
+from mdpkit.planning.textbook.policy_iteration import PolicyIteration
+from mdpkit.planning.textbook.problem import Problem
+from mdpkit.planning.textbook.running import Method
+from mdpkit.planning.textbook.step import Step
+from mdpkit.planning.textbook.worksheet import Worksheet
+
+OUT_OF_TIME = 1  # a status of `linprog`
+
+
+@dataclass(frozen=True)
+class LinearProgram(Method):
+    """The linear program, solved by SciPy's HiGHS.
+
+    HiGHS works to about 1e-7. If that misses the tolerance, policy iteration, which is the simplex
+    method with many pivots at once, goes on from its answer.
+    """
+
+    name = "linear program"
+
+    def steps(self, problem: Problem) -> Iterator[Step]:
+        problem.require_finite_values()
+        sheet = Worksheet(problem, None)
+        yield (start := sheet.start())
+        values = _solve(problem, start)
+        if values is None:
+            yield replace(start, last=True)
+            return
+        step = sheet.solved(values)
+        yield replace(step, last=step.converged)
+        if not step.converged:
+            sheet.adopt(None)
+            yield from PolicyIteration().rounds(sheet)
+
+
+def _solve(problem: Problem, start: Step) -> Floats | None:
+    """The program's solution, or None if the time ran out."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    model, rows = problem.model, problem.model.rows
+    pairs, states = shape = len(rows.rewards), len(model.states)
+    moves = sparse.csr_array((rows.weights, rows.next_states, rows.first_transition), shape=shape, copy=True)
+    own = sparse.csr_array((np.ones(pairs), model.pair_states, np.arange(pairs + 1)), shape=shape)
+    bounds = np.tile([-np.inf, np.inf], (states, 1))
+    if problem.discount == 1:  # a state that can loop for nothing is worth at least 0
+        bounds[model.pair_states[loops.resting_pairs(model)], 0] = 0.0
+    paid = np.abs(rows.rewards[rows.rewards != 0])
+    scale = max(np.median(paid), paid.max() / 1e15) if len(paid) else 1.0  # HiGHS's tolerances are absolute
+    result = linprog(
+        np.ones(states),
+        A_ub=problem.discount * moves - own,
+        b_ub=-rows.rewards / scale,
+        bounds=bounds,
+        options={"time_limit": problem.time_limit},
+    )
+    if result.status == OUT_OF_TIME:
+        return None
+    if not result.success:
+        raise NotConverged(f"HiGHS failed: {result.message}; solve with no method", start.solution())
+    return scale * result.x  # type: ignore[no-any-return]
