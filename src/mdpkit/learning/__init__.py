@@ -1,1 +1,5 @@
-"""Tabular reinforcement learning."""
+"""Learning from sampled transitions.
+
+To read beside a textbook: `loop` is the one episode loop, `agent` is what a rule sees, and the rules
+are in `temporal`, `traces`, `monte_carlo` and `model_based`.
+"""

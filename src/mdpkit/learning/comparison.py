@@ -1,0 +1,247 @@
+"""Run several settings over several seeds at once, and summarise them with confidence bands."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.errors import ModelError
+from mdpkit.jit import thread_count
+from mdpkit.learning.learner import Learner
+from mdpkit.learning.run import Run
+from mdpkit.learning.scoring import Judge
+from mdpkit.learning.settings import Span, as_text, count, number
+from mdpkit.learning.training import Budget, budget_for, train
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import suggestion
+from mdpkit.model.types import Floats, Integers, read_only
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+    from threading import Event
+
+SETTINGS = ("rule", "explore", "alpha", "policy", "initial", "start", "discount", "max_steps")
+METRICS = ("return", "length", "max_error", "rms_error", "policy_value")
+MAX_NUMBERS = 2**28  # 2 GB
+MAX_RUNS = 100_000
+
+
+class Band(NamedTuple):
+    """A mean over seeds, and a confidence interval for it, at each time."""
+
+    time: Integers
+    mean: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison:
+    """The arrays are indexed by setting, then seed, then time or state. What does not apply is NaN."""
+
+    model: MDP | None
+    labels: tuple[str, ...]
+    seeds: Integers
+    unit: str  # of time: "episodes" or "steps"
+    times: Integers  # of `returns` and `lengths`; in steps, those are means since the time before
+    returns: Floats
+    lengths: Floats
+    score_times: Integers  # of the next three, and empty if the runs were not scored
+    max_errors: Floats
+    rms_errors: Floats
+    policy_values: Floats
+    values: Floats  # at the end
+    best: float  # the optimal value of the start, or NaN
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names that `band` takes here."""
+        return [metric for metric in METRICS if not np.isnan(getattr(self, f"{metric}s")).all()]
+
+    def band(self, label: str, metric: str = "return", *, window: int = 1, confidence: float = 0.95) -> Band:
+        """One curve. Each run is first averaged over blocks of `window` times."""
+        for name, known, kind in ((label, self.labels, "setting"), (metric, self.metrics, "metric")):
+            if name not in known:
+                raise ModelError(f"there is no {kind} {name!r}; choose from {', '.join(map(repr, known))}")
+        time = self.times if metric in METRICS[:2] else self.score_times
+        curves = getattr(self, f"{metric}s")[self.labels.index(label)]
+        first = np.arange(0, len(time), count(window, "window", 1))
+        sizes = np.diff(first, append=len(time))
+        blocks = np.add.reduceat(curves, first, axis=1) / sizes
+        return Band(time[first + sizes - 1], *_interval(blocks, confidence))
+
+    def table(self, *, window: int = 1, confidence: float = 0.95) -> dict[str, NDArray[Any]]:
+        """Every curve as tidy columns, ready for `pandas.DataFrame`. `window` smooths returns and lengths."""
+        parts = []
+        for label in self.labels:
+            for metric in self.metrics:
+                size = window if metric in METRICS[:2] else 1
+                band = self.band(label, metric, window=size, confidence=confidence)
+                parts.append([np.full(len(band.time), label), np.full(len(band.time), metric), *band])
+        names = ("setting", "metric", self.unit, "mean", "low", "high")
+        return {name: np.concatenate([part[i] for part in parts] or [[]]) for i, name in enumerate(names)}
+
+    def summary(self, *, confidence: float = 0.95) -> dict[str, NDArray[Any]]:
+        """Where each setting ended: its last scores, and its returns and lengths over the last tenth."""
+        rows = []
+        for position, label in enumerate(self.labels):
+            for metric in self.metrics:
+                curves = getattr(self, f"{metric}s")[position]
+                last = max(1, len(self.times) // 10) if metric in METRICS[:2] else 1
+                rows.append((label, metric, *_interval(curves[:, -last:].mean(axis=1), confidence)))
+        names = ("setting", "metric", "mean", "low", "high")
+        return {name: np.array([row[i] for row in rows]) for i, name in enumerate(names)}
+
+    def __repr__(self) -> str:
+        _, _, means, _, highs = self.summary().values()
+        cells = [
+            f"{mean:.4g}" + (f" +- {high - mean:.2g}" if np.isfinite(high) else "")
+            for mean, high in zip(means.tolist(), highs.tolist(), strict=True)
+        ]
+        width = len(self.metrics)
+        rows = [[label, *cells[i * width : (i + 1) * width]] for i, label in enumerate(self.labels)]
+        rows.insert(0, ["setting", *self.metrics])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        title = f"After {self.times[-1]:,} {self.unit}: means of {len(self.seeds)} seeds, with 95% intervals"
+        return "\n".join([title, *lines])
+
+
+def _interval(samples: Floats, confidence: float) -> tuple[Floats, Floats, Floats]:
+    """The mean over the first axis, and Student's t interval. One seed gives no interval."""
+    from scipy.special import stdtrit
+
+    level = number(confidence, "confidence", Span(1e-9, 1 - 1e-9, "between 0 and 1, such as 0.95"))
+    n = len(samples)
+    with np.errstate(invalid="ignore"):  # a policy that never ends may be worth -inf
+        mean = samples.mean(axis=0)
+        spread = samples.std(axis=0, ddof=1) if n > 1 else mean * np.nan
+        half = stdtrit(max(n - 1, 1), (1 + level) / 2) * spread / n**0.5
+        return mean, mean - half, mean + half
+
+
+def compare(
+    world: Any,
+    settings: Mapping[Any, Any] | Iterable[Any],
+    *,
+    seeds: int | Iterable[int] = 10,
+    episodes: int | None = None,
+    steps: int | None = None,
+    snapshots: int | Iterable[int] | None = None,
+    score: bool | MDP = True,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    **shared: Any,
+) -> Comparison:
+    """Learn with each setting and each seed. Every run has the bits that `learn` gives for its seed.
+
+    settings: rules, or dicts of `learn`'s keywords, in a list or by label. Other keywords apply to all.
+    seeds: how many, counting from 0, or the seeds themselves.
+    score: whether to measure the runs against the exact answer; for an environment, give its model.
+    executor: any from `concurrent.futures`; by default a thread for each core.
+    progress: whether to show a bar; by default only on a terminal.
+    """
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+    from threading import Event
+
+    from tqdm import tqdm
+
+    labelled = _labelled(settings, shared)
+    if isinstance(seeds, Real) or not isinstance(seeds, Iterable):
+        seeds = range(count(seeds, "seeds", 1, MAX_RUNS))
+    seeds = [count(seed, "seed") for seed in seeds]
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise ModelError("seeds must be a number of seeds, or a list of distinct ones")
+    if isinstance(world, Run) or (episodes is not None and steps is not None):
+        raise ModelError("compare takes a model or an environment, and either episodes= or steps=")
+    trials = [Learner(world, **setting) for setting in labelled.values()]  # so that bad ones fail at once
+    budget, *_ = [budget_for(trial, episodes, steps, snapshots) for trial in trials]
+    budget = budget._replace(marks=sorted({*budget.marks, count(budget.total, budget.unit, 1)}))
+    runs, states = len(labelled) * len(seeds), len(trials[0].setup.frame.states)
+    if runs > MAX_RUNS or runs * (2 * (budget.episodes or 0) + states) > MAX_NUMBERS:
+        raise ModelError(
+            f"{runs:,} runs of this size are too many to hold; use fewer, or steps= for episodes="
+        )
+    model = score if isinstance(score, MDP) else world if score and isinstance(world, MDP) else None
+    judges = [None if model is None else trial.result().judge(model) for trial in trials]
+
+    with ExitStack() as stack:
+        stop = None
+        if executor is None:
+            executor, stop = stack.enter_context(ThreadPoolExecutor(thread_count())), Event()
+            stack.callback(stop.set)
+        futures = []
+        for setting, judge in zip(labelled.values(), judges, strict=True):
+            for seed in seeds:
+                futures.append(executor.submit(_one_run, world, setting, seed, budget, judge, stop))
+                stack.callback(futures[-1].cancel)
+        hidden = None if progress is None else not progress
+        for future in tqdm(as_completed(futures), total=runs, unit="run", disable=hidden, leave=False):
+            future.result()  # fail at the first error
+        results = [future.result() for future in futures]
+
+    names = ("returns", "lengths", "max_errors", "rms_errors", "policy_values", "values")
+    arrays = (
+        np.array(column).reshape(len(labelled), len(seeds), -1) for column in zip(*results, strict=True)
+    )
+    bests = {judge.best for judge in judges if judge is not None and judge.predicted is None}
+    return Comparison(
+        model=world if isinstance(world, MDP) else model,
+        labels=tuple(labelled),
+        seeds=np.array(seeds),
+        unit=budget.unit,
+        times=np.arange(1, budget.total + 1) if budget.episodes else np.setdiff1d(budget.marks, 0),
+        score_times=np.array([] if model is None else budget.marks, np.int64),
+        best=bests.pop() if len(bests) == 1 else np.nan,
+        **dict(zip(names, map(read_only, arrays), strict=True)),
+    )
+
+
+def _labelled(settings: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    is_one = hasattr(settings, "_fields") or not isinstance(settings, Iterable) or inspect.isclass(settings)
+    items = [settings] if is_one else list(settings.values() if isinstance(settings, Mapping) else settings)
+    items = [dict(item) if isinstance(item, Mapping) else {"rule": item} for item in items]
+    labels = list(map(str, settings)) if isinstance(settings, Mapping) else list(map(_label, items))
+    if not labels or len(set(labels)) < len(labels):
+        raise ModelError('give distinct settings, such as {"bold": {"alpha": 0.5}, "shy": {"alpha": 0.1}}')
+    for key in {key for item in (shared, *items) for key in item} - set(SETTINGS):
+        hint = suggestion(key, (*SETTINGS, "seeds")) or f"; they are {', '.join(SETTINGS)}"
+        raise ModelError(f"{key!r} is not one of a comparison's settings{hint}")
+    return {label: shared | item for label, item in zip(labels, items, strict=True)}
+
+
+def _label(setting: dict[str, Any]) -> str:
+    texts = {key: as_text(value).strip("<>").removesuffix("()") for key, value in setting.items()}
+    texts |= {key: value for key, value in setting.items() if isinstance(value, str)}
+    return ", ".join(text if key in ("rule", "explore") else f"{key}={text}" for key, text in texts.items())
+
+
+def _one_run(
+    world: Any, setting: dict[str, Any], seed: int, budget: Budget, judge: Judge | None, stop: Event | None
+) -> tuple[Floats, ...]:
+    def heed_stop(done: int, total: int) -> None:
+        if stop is not None and stop.is_set():
+            raise InterruptedError
+
+    learner = Learner(world if isinstance(world, MDP) else deepcopy(world), **setting, seed=seed)
+    run = train(
+        learner, budget if judge or not budget.episodes else budget._replace(marks=[]), None, heed_stop
+    )
+    curves = [run.returns, run.lengths.astype(np.float64)]
+    if budget.episodes is None:
+        ends = np.append(0, run.snapshot_episodes[run.snapshot_steps > 0])
+        totals = (np.append(0, curve.cumsum())[ends] for curve in curves)
+        curves = [np.diff(total) / np.where(np.diff(ends), np.diff(ends), np.nan) for total in totals]
+    if judge is None:
+        return *curves, *np.zeros((3, 0)), run.values
+    scores = judge.scores(run.snapshots)
+    earned = scores.max_error * np.nan if scores.policy_value is None else scores.policy_value
+    return *curves, scores.max_error, scores.rms_error, earned, run.values

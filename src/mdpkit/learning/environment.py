@@ -1,0 +1,148 @@
+"""A Gymnasium environment with discrete spaces, as a world for the episode loop."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.learning.stream import Stream
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+
+MAX_PAIRS = 50_000_000
+
+
+class Space(Names):
+    """The elements of a discrete space: numbers, or tuples of them with the last varying fastest."""
+
+    def __init__(self, shape: dict[str, Any], kind: str) -> None:
+        self.kind, self.tuples = kind, shape["tuples"]
+        self.axes = [range(low, high) for low, high in shape["axes"]]
+
+    def find(self, name: Any) -> int | None:
+        try:
+            position = 0
+            for axis, item in zip(self.axes, name if self.tuples else (name,), strict=True):
+                position = position * len(axis) + axis.index(item if type(item) is int else item + 0)
+        except (TypeError, ValueError):
+            return None
+        return position
+
+    def __len__(self) -> int:
+        return math.prod(map(len, self.axes))
+
+    def __getitem__(self, position: Any) -> Any:
+        if not self.tuples:
+            return self.axes[0][position]
+        places = np.unravel_index(range(len(self))[position], [len(axis) for axis in self.axes])
+        return tuple(axis[place] for axis, place in zip(self.axes, places, strict=True))
+
+    def __iter__(self) -> Iterator[Any]:
+        return product(*self.axes) if self.tuples else iter(self.axes[0])
+
+
+def spaces_of(env: Any) -> str:
+    """An environment's two spaces, as text that a saved run can hold."""
+    if not (hasattr(env, "observation_space") and hasattr(env, "action_space")):
+        raise ModelError(
+            f"cannot learn from a {type(env).__name__}; give an MDP, a Gymnasium environment or a run"
+        )
+    return json.dumps([_shape(env.observation_space, "observation"), _shape(env.action_space, "action")])
+
+
+def _shape(space: Any, what: str) -> dict[str, Any]:
+    from gymnasium.spaces import Discrete, MultiDiscrete, Tuple
+
+    tuples = isinstance(space, Tuple) or (isinstance(space, MultiDiscrete) and space.nvec.ndim == 1)
+    parts = [space[axis] for axis in range(len(space))] if tuples else [space]
+    if not all(isinstance(part, Discrete) for part in parts):
+        raise ModelError(
+            f"the {what} space is {space}; tables need Discrete, MultiDiscrete or a Tuple of Discrete, "
+            f"so wrap the environment to put its {what}s in bins"
+        )
+    return {"tuples": tuples, "axes": [[int(part.start), int(part.start + part.n)] for part in parts]}
+
+
+def outline(spaces: str) -> MDP:
+    """A stand-in that has an environment's states and actions. Its transitions mean nothing."""
+    states, actions = map(Space, json.loads(spaces), ("state", "action"))
+    pairs = math.prod(high - low for shape in json.loads(spaces) for low, high in shape["axes"])
+    if pairs > MAX_PAIRS:
+        raise ModelError(f"the environment has {pairs:,} state-action pairs; the limit is {MAX_PAIRS:,}")
+    return MDP(
+        states=states,
+        actions=actions,
+        first_pair=np.arange(0, pairs + 1, len(actions), dtype=np.uint32),
+        pair_actions=np.tile(np.arange(len(actions), dtype=np.int32), len(states)),
+        rewards=np.zeros(pairs),
+        first_transition=np.arange(pairs + 1, dtype=np.uint32),
+        next_states=np.zeros(pairs, np.uint32),
+        probabilities=np.ones(pairs),
+    )
+
+
+class Environment:
+    """Both the world and the agent's menu, since `info["action_mask"]` tells what is available.
+
+    Each episode has a seed of its own, so a saved run can bring a fresh environment back to where it was.
+    """
+
+    def __init__(self, env: Any, frame: MDP, rng: Stream) -> None:
+        self.env, self.states, self.rng = env, frame.states, rng
+        self.actions, self.width = list(frame.actions), len(frame.actions)
+        if hasattr(env.action_space, "nvec"):
+            self.actions = [np.array(action, env.action_space.dtype) for action in self.actions]
+        self.available = np.ones(len(frame.rewards), bool)
+        self.taken: list[int] = []  # the pairs of the latest episode
+        self.menus: dict[int, list[int]] = {}  # by state, for those that came with a mask
+
+    def begin(self, episode: int) -> tuple[int, bool]:
+        observation, info = self.env.reset(seed=(int(self.rng.counter[0]) + episode) % 2**63)
+        self.taken = []
+        return self._see(observation, info), False
+
+    def take(self, pair: int) -> tuple[int, float, bool, float, bool]:
+        observation, reward, terminated, truncated, info = self.env.step(self.actions[pair % self.width])
+        self.taken.append(pair)
+        if not math.isfinite(reward):
+            raise ModelError(f"the environment paid {reward} in state {self.states[pair // self.width]!r}")
+        if terminated and observation not in self.states:  # some end on a value outside their space
+            return pair // self.width, float(reward), True, 0.0, False
+        state = self._see(observation, {} if terminated else info)
+        return state, float(reward), bool(terminated), 0.0, bool(truncated)
+
+    def is_terminal(self, state: int) -> bool:
+        return False  # only transitions are known to be
+
+    def pairs(self, state: int) -> Sequence[int]:
+        return self.menus.get(state) or range(state * self.width, (state + 1) * self.width)
+
+    def any_pair(self, state: int, rng: Stream) -> int:
+        pairs = self.pairs(state)
+        return pairs[rng.below(len(pairs))]
+
+    def return_to(self, episode: int, taken: list[int]) -> int:
+        """Play an unfinished episode again, and give the state that it reaches."""
+        state, _ = self.begin(episode)
+        for pair in taken:
+            state, *_ = self.take(pair)
+        return state
+
+    def offer(self, state: int, mask: Any) -> None:
+        first = state * self.width
+        self.available[first : first + self.width] = mask
+        self.menus[state] = (first + np.flatnonzero(mask)).tolist()
+
+    def _see(self, observation: Any, info: dict[str, Any]) -> int:
+        state = self.states.find(observation)
+        if state is None:
+            raise ModelError(f"the environment gave {observation!r}, which is outside its observation space")
+        if "action_mask" in info and state not in self.menus and np.any(info["action_mask"]):
+            self.offer(state, info["action_mask"])
+        return state

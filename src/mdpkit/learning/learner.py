@@ -1,0 +1,302 @@
+"""A learner that can be stepped, steered, changed on the way, copied and continued."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.jit.records import Parts
+from mdpkit.learning import loop, storage
+from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Menu
+from mdpkit.learning.environment import Environment
+from mdpkit.learning.exploration import Follow
+from mdpkit.learning.journal import COLUMNS, EPISODE, Ledger, Transition, Update, Witness, as_update
+from mdpkit.learning.model_based import ADP
+from mdpkit.learning.monte_carlo import MonteCarlo
+from mdpkit.learning.preparation import behaviour, continued, first_estimates, set_up
+from mdpkit.learning.rule import is_full, learns_values, memory, predicts
+from mdpkit.learning.run import Run, best_by_state
+from mdpkit.learning.settings import MAX_COUNT, as_text, checked_schedule, count
+from mdpkit.learning.stream import Stream
+from mdpkit.learning.temporal import GreedyTD
+from mdpkit.model.types import Floats, read_only
+from mdpkit.simulation.sampling import lottery, sampler_of, starts_of
+
+SLICE = 0.05  # seconds between looks at the clock, and at Ctrl-C
+TYPICAL_EPISODE = 50  # steps, to guess whether compiling will pay
+
+
+class Learner:
+    """Takes the arguments of `learn`, and learns when asked. However a run is cut up, its bits are the same.
+
+    With `explain`, it keeps the numbers of each estimate's latest update, for `last_updates`.
+    """
+
+    def __init__(
+        self,
+        world: Any,
+        rule: Any = None,
+        *,
+        explore: Any = None,
+        alpha: Any = None,
+        policy: Any = None,
+        initial: Any = None,
+        start: Any = None,
+        discount: float | None = None,
+        max_steps: float | None = None,
+        seed: int | None = None,
+        paths: bool = False,
+        explain: bool = False,
+        resume: Run | None = None,
+    ) -> None:
+        if isinstance(world, Run):
+            world, resume = world.model, world
+        given = {"rule": rule, "explore": explore, "policy": policy, "alpha": alpha, "start": start}
+        given |= {"discount": discount, "max_steps": max_steps, "seed": seed}
+        self.setup = set_up(world, **given) if resume is None else continued(resume, world, given)
+        self._room = storage.FIRST_ROOM
+        self._diary = storage.new_diary(paths if resume is None else resume.path_pairs is not None)
+        self._snapshots: list[storage.Snapshot] = []
+        self._slice, self._expected = 1024, 0  # steps
+        self._build(initial)
+        if explain:
+            self._agent = self._agent._replace(journal=self._new_ledger())
+        if resume is not None:
+            if initial is not None or (paths and resume.path_pairs is None):
+                raise ModelError("a continued run cannot be given initial values, or begin to keep paths")
+            self._restore(resume)
+
+    @property
+    def episodes(self) -> int:
+        """How many episodes are finished."""
+        return int(self._agent.clock[EPISODES])
+
+    @property
+    def steps(self) -> int:
+        return int(self._agent.clock[STEPS])
+
+    @property
+    def state(self) -> Any:
+        """Where the next step begins. After an episode, that is the start of the next one."""
+        while self._agent.clock[STATE] == NONE:
+            self._run(loop.advance.interpreted, MAX_COUNT, self.steps)
+        return self.setup.frame.states[int(self._agent.clock[STATE])]
+
+    @property
+    def alpha(self) -> Any:
+        """The step size. It can be set at any time, as can `explore`."""
+        return self.setup.alpha
+
+    @alpha.setter
+    def alpha(self, alpha: Any) -> None:
+        self.setup = replace(self.setup, alpha=checked_schedule(alpha, "alpha"))
+        self._equip()
+
+    @property
+    def explore(self) -> Any:
+        return self.setup.explore
+
+    @explore.setter
+    def explore(self, explore: Any) -> None:
+        explore, followed = behaviour(self.setup.rule, explore, None, self.setup.frame)
+        self.setup = replace(self.setup, explore=explore, followed=followed)
+        self._equip()
+
+    def advance(
+        self, episodes: int | None = None, *, steps: int | None = None, time_limit: float | None = None
+    ) -> None:
+        """Finish so many more episodes, or take so many more steps, or use up the seconds: the first."""
+        if steps is None and time_limit is None and (episodes is None or self.setup.max_steps == MAX_COUNT):
+            raise ModelError("this might never end; give steps=, or episodes= and a finite max_steps")
+        more = MAX_COUNT if episodes is None else count(episodes, "episodes", high=storage.MAX_EPISODES)
+        last_episode = self.episodes + more
+        last_step = self.steps + (MAX_COUNT if steps is None else count(steps, "steps"))
+        self.expect(episodes, steps)
+        deadline = None if time_limit is None else perf_counter() + time_limit
+        while self.episodes < last_episode and self.steps < last_step:
+            form = self._parts.form(loop.advance, max(self._expected, self.steps))
+            began, before = perf_counter(), self.steps
+            self._run(form, last_episode, min(last_step, before + self._slice))
+            if self.steps - before == self._slice:
+                self._slice = int(self._slice * min(16, SLICE / (perf_counter() - began))) + 1
+            if deadline is not None and perf_counter() >= deadline:
+                break
+
+    def expect(self, episodes: int | None, steps: int | None) -> None:
+        """Say how much work is coming, so that a long run is compiled from its first step."""
+        guess = MAX_COUNT if episodes is None else episodes * min(TYPICAL_EPISODE, self.setup.max_steps)
+        self._expected = max(self._expected, self.steps + (guess if steps is None else min(guess, steps)))
+
+    def step(self, action: Any = None) -> Transition:
+        """Take one step, with this action or else the learner's own choice, and tell what happened."""
+        state, frame = self.state, self.setup.frame
+        if action is not None:
+            position, pairs = frame.actions.index(action), self._agent.pairs(int(self._agent.clock[STATE]))
+            pair = next((pair for pair in pairs if frame.pair_actions[pair] == position), None)
+            if pair is None:
+                available = [frame.actions[frame.pair_actions[pair]] for pair in pairs]
+                raise ModelError(f"state {state!r} has no action {action!r}, only {available}")
+            self._agent.clock[NEXT_PAIR] = pair
+        seen = Witness(self._agent.journal or self._new_ledger())
+        self._run(loop.advance.interpreted, self.episodes + 1, self.steps + 1, seen)
+        return Transition(
+            state=state,
+            action=frame.actions[int(frame.pair_actions[seen.step.pair])],
+            reward=seen.reward,
+            next_state=frame.states[seen.step.next_state],
+            terminated=seen.terminated,
+            truncated=self.episodes > seen.episode and not seen.terminated,
+            updates=tuple(map(self._as_update, seen.rows)),
+        )
+
+    def last_updates(self, state: Any) -> list[Update]:
+        """The latest update of a state's value, or of each of its Q-values that has had one."""
+        ledger, position = self._agent.journal, self.setup.frame.states.index(state)
+        if ledger is None:
+            raise ModelError("make the learner with explain=True to keep its updates")
+        rows = map(ledger.row, [position] if ledger.by_state else self._agent.pairs(position))
+        return [self._as_update(row.tolist()) for row in rows if row[EPISODE]]
+
+    def snapshot(self) -> None:
+        """Add the present estimates to the run's snapshots."""
+        self._snapshots.append(storage.Snapshot(self.episodes, self.steps, *self._estimates()))
+
+    def copy(self) -> Learner:
+        """An independent learner at the same point. Keep copies to rewind."""
+        world = self.setup.model or deepcopy(self.setup.env)
+        twin = Learner(world, resume=self.result())
+        twin._agent = twin._agent._replace(journal=deepcopy(self._agent.journal))
+        return twin
+
+    def result(self) -> Run:
+        """The run so far. It does not change as learning goes on."""
+        setup, done = self.setup, self.episodes
+        values, q = self._estimates()
+        cut = np.count_nonzero(
+            (self._diary.lengths[:done] == setup.max_steps) > self._diary.terminated[:done]
+        )
+        note = (
+            f"{cut:,} of {done:,} episodes were cut at {setup.max_steps:,} steps; max_steps sets that limit"
+        )
+        parts = {"rule": setup.rule, "explore": setup.explore, "alpha": setup.alpha}
+        run = Run(
+            model=setup.model,
+            spaces=setup.spaces,
+            episodes=done,
+            steps=self.steps,
+            values=values,
+            pair_values=q,
+            pair_visits=read_only(self._agent.visits.copy()),
+            **storage.diary_fields(self._diary, done, self.steps),
+            **storage.snapshot_fields(self._snapshots, values, q),
+            **{name: "" if part is None else as_text(part, setup.model) for name, part in parts.items()},  # type: ignore[arg-type]
+            followed=setup.followed,
+            start=setup.start,
+            discount=setup.discount,
+            max_steps=setup.max_steps,
+            seed=setup.seed,
+            notes=(note,) if cut and setup.default_cap else (),
+            room=self._room,
+            checkpoint=storage.checkpoint(self._agent, self._world, self._diary),
+        )
+        run.__dict__.update(frame=setup.frame, _parts=parts)
+        return run
+
+    def _build(self, initial: Any) -> None:
+        setup, frame = self.setup, self.setup.frame
+        seeds = np.random.SeedSequence(setup.seed)
+        chance, dice, rng = map(Stream, seeds.generate_state(3, np.uint64).reshape(3, 1))
+        q, values = (frame.sign * table + 0.0 for table in first_estimates(setup, initial, seeds))
+        self._world: Any
+        if setup.model is None:
+            self._world = menu = Environment(setup.env, frame, chance)
+        else:
+            sampler = sampler_of(frame)
+            if setup.start is not None:
+                starts, start_states = starts_of(setup.start)
+                sampler = sampler._replace(starts=starts, start_states=start_states)
+            self._world, menu = loop.Simulator(sampler, chance), Menu(sampler.first_pair)  # type: ignore[assignment]
+        self._agent = Agent(
+            q=q,
+            values=values,
+            visits=np.zeros(len(q), np.int64),
+            familiarity=np.zeros(len(q)),
+            memory=memory(setup.rule, q, values, self._room),
+            discount=setup.discount,
+            sign=frame.sign,
+            alpha=None,
+            explore=None,
+            level=np.zeros(1),
+            menu=menu,
+            rng=rng,
+            dice=dice,
+            clock=np.array([0, 0, NONE, NONE], np.int64),
+            journal=None,
+        )
+        self._equip()
+
+    def _equip(self) -> None:
+        """Hand the agent the rule, strategy and step size in the form that the loop takes."""
+        setup = self.setup
+        rule, explore = setup.rule, setup.explore
+        if isinstance(rule, GreedyTD):
+            rows = rule.model.rows
+            rule = rule._replace(model=type(rows)(*map(read_only, rows)))
+        if explore is None:
+            assert setup.followed is not None
+            explore = Follow(read_only(setup.followed), lottery(setup.frame.first_pair, setup.followed))
+        self._parts = Parts(self._world, rule, explore, setup.alpha, self._agent.memory)
+        _, self._rule, explore, alpha, remembered = self._parts.adopted
+        self._agent = self._agent._replace(explore=explore, alpha=alpha, memory=remembered)
+
+    def _run(self, form: Callable[..., Any], last_episode: int, last_step: int, seen: Any = None) -> None:
+        """One call of the loop, which may stop early to be given more room."""
+        self._diary = diary = storage.with_room(self._diary, self.episodes, self.steps)
+        if is_full(self._rule, self._agent):
+            self._resize(2 * self._room)
+        agent = self._agent if seen is None else self._agent._replace(journal=seen)
+        last_episode = min(last_episode, len(diary.returns))
+        last_step = min(last_step, len(diary.pairs) or MAX_COUNT)
+        form(self._world, self._rule, agent, diary, self.setup.max_steps, last_episode, last_step)
+
+    def _resize(self, room: int) -> None:
+        larger = memory(self.setup.rule, self._agent.q, self._agent.values, room)
+        self._room = room
+        self._agent = self._agent._replace(memory=storage.moved(self._agent.memory, larger))
+
+    def _restore(self, run: Run) -> None:
+        self._resize(count(run.room, "the run's room", self._room, max(self._room, len(run.checkpoint))))
+        self._diary = storage.restore(run, self._agent, self._world)
+        self._snapshots = [
+            storage.Snapshot(then.episodes, then.steps, then.values, then.pair_values)
+            for then in run.snapshots
+        ]
+
+    def _estimates(self) -> tuple[Floats, Floats | None]:
+        """Copies of V and Q in the user's sign."""
+        agent, frame, rule = self._agent, self.setup.frame, self.setup.rule
+        if hasattr(rule, "look"):
+            agent = agent._replace(q=agent.q.copy())
+            self._parts.form(loop.look_everywhere, len(agent.q))(self._rule, agent)
+        if not (np.isfinite(agent.q).all() and np.isfinite(agent.values).all()):
+            raise ModelError(f"the estimates overflowed within {self.steps:,} steps; use a smaller alpha")
+        q = agent.q if self.setup.env is None else np.where(self._world.available, agent.q, -np.inf)
+        q = frame.sign * q + 0.0  # adding turns -0.0 into 0.0
+        values = frame.sign * agent.values + 0.0 if learns_values(rule) else best_by_state(frame, q)
+        return read_only(values), None if predicts(rule) else read_only(q)
+
+    def _new_ledger(self) -> Ledger:
+        by_state = learns_values(self.setup.rule)
+        estimates = self._agent.values if by_state else self._agent.q
+        return Ledger(np.zeros((len(estimates) + 1) * COLUMNS), by_state)
+
+    def _as_update(self, row: list[float]) -> Update:
+        rule = self.setup.rule
+        one_step = not isinstance(rule, MonteCarlo | ADP)
+        return as_update(row, self.setup.frame, by_state=learns_values(rule), one_step=one_step)

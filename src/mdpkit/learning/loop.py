@@ -1,0 +1,127 @@
+"""The one episode loop, which every rule, strategy and world shares.
+
+It can stop after any step and go on later, since all that it knows is in its arguments' arrays.
+"""
+
+from typing import Any, NamedTuple
+
+from mdpkit.jit import inline, kernel, optional, record
+from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Step
+from mdpkit.learning.exploration import level, observe
+from mdpkit.learning.rule import finish, is_full, look
+from mdpkit.model.types import Flags, Floats, Indices, Integers
+from mdpkit.simulation.sampling import Sampler, draw_start, draw_transition, terminal_value
+
+
+class Diary(NamedTuple):
+    """What happened, in the user's own sign. The last three are by step, and empty unless paths are kept."""
+
+    starts: Indices
+    returns: Floats
+    lengths: Integers
+    terminated: Flags
+    pairs: Indices
+    rewards: Floats
+    next_states: Indices
+
+
+@record
+class Simulator(NamedTuple):
+    """A model as a world to act in. The other kind of world is a Gymnasium `Environment`."""
+
+    sampler: Sampler
+    rng: Any  # a Stream
+
+    def begin(self, episode: int) -> tuple[int, bool]:
+        """The first state, and whether it is terminal."""
+        state = draw_start(self.sampler, self.rng)
+        return state + 0, self.sampler.terminal[state]
+
+    def take(self, pair: int) -> tuple[int, float, bool, float, bool]:
+        """The next state, the reward, whether it terminated, the value it ended on, whether it was cut."""
+        state, reward, terminated, final = draw_transition(self.sampler, pair, self.rng)
+        return state + 0, reward, terminated, final, False
+
+    def is_terminal(self, state: int) -> bool:
+        return self.sampler.terminal[state]  # type: ignore[no-any-return]
+
+    def final_value(self, state: int) -> float:
+        return terminal_value(self.sampler, state)
+
+
+@optional
+def witness(journal: Any, episode: int, step: Step, reward: float, terminated: bool) -> None:
+    """Tell an observer of a step."""
+
+
+@kernel
+def advance(
+    world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last_episode: int, last_step: int
+) -> None:
+    """Learn until `last_episode` episodes or `last_step` steps are done, or the rule needs more memory."""
+    clock = agent.clock
+    while clock[EPISODES] < last_episode:
+        episode, over = clock[EPISODES], False
+        if clock[STATE] == NONE:
+            state, over = world.begin(episode)
+            clock[STATE] = diary.starts[episode] = state
+            if over:
+                diary.returns[episode], diary.terminated[episode] = world.final_value(state), True
+                reveal(world, agent, state)
+        if not (over or play(world, rule, agent, diary, max_steps, last_step)):
+            return
+        clock[EPISODES], clock[STATE], clock[NEXT_PAIR] = episode + 1, NONE, NONE
+
+
+@inline
+def play(world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last_step: int) -> bool:
+    """Go on with the current episode, and say whether it is over."""
+    clock = agent.clock
+    episode, steps, state = clock[EPISODES], clock[STEPS], clock[STATE]
+    earned, length, over = diary.returns[episode], diary.lengths[episode], False
+    agent.level[0] = level(agent.explore, episode + 1)
+
+    while not over and steps < last_step and not is_full(rule, agent):
+        pair, clock[NEXT_PAIR] = clock[NEXT_PAIR], NONE
+        if pair == NONE:
+            look(rule, agent, state)
+            pair = agent.explore.choose(agent, state)
+        next_state, reward, terminated, final, truncated = world.take(pair)
+        agent.visits[pair] += 1
+
+        paid, discount = reward, agent.discount
+        if terminated:
+            paid, discount = reward + discount * final, 0.0
+            earned, diary.terminated[episode] = earned + final, True
+            reveal(world, agent, next_state)
+        step = Step(state, pair, agent.sign * paid, discount, next_state)
+        witness(agent.journal, episode, step, reward, terminated)
+        observe(agent.explore, agent, step)
+        rule.update(agent, step)
+
+        if len(diary.pairs):
+            diary.pairs[steps], diary.rewards[steps], diary.next_states[steps] = pair, reward, next_state
+        state, steps, earned, length = next_state, steps + 1, earned + reward, length + 1
+        over = terminated or truncated or length >= max_steps
+        if over:
+            finish(rule, agent, step)
+
+    clock[STEPS], clock[STATE] = steps, state
+    diary.returns[episode], diary.lengths[episode] = earned, length
+    return over
+
+
+@inline
+def reveal(world: Any, agent: Agent, state: int) -> None:
+    """On reaching a terminal state, the agent sees what it is worth."""
+    if world.is_terminal(state):
+        agent.values[state] = agent.sign * world.final_value(state)
+        for pair in agent.pairs(state):
+            agent.q[pair] = agent.values[state]
+
+
+@kernel
+def look_everywhere(rule: Any, agent: Agent) -> None:
+    """Bring `agent.q` up to date, for a rule that derives it from the state values."""
+    for state in range(len(agent.values)):
+        look(rule, agent, state)

@@ -1,0 +1,228 @@
+"""A learner's settings: defaults filled in, and everything checked before the first step."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.learning.environment import outline, spaces_of
+from mdpkit.learning.exploration import Uniform
+from mdpkit.learning.rule import default_alpha, default_explore, learns_values, predicts
+from mdpkit.learning.run import Run, best_by_state
+from mdpkit.learning.settings import (
+    MAX_COUNT,
+    checked_rule,
+    checked_schedule,
+    checked_strategy,
+    count,
+    from_text,
+)
+from mdpkit.learning.temporal import ExpectedSarsa, GreedyTD, QLearning
+from mdpkit.model.mdp import MDP, start_distribution
+from mdpkit.model.policy import pair_chances
+from mdpkit.model.types import Floats
+from mdpkit.model.validation import as_floats, checked_discount
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    model: MDP | None
+    env: Any
+    spaces: str
+    frame: MDP  # the model, or the environment's outline
+    rule: Any
+    explore: Any  # None while a given policy is followed
+    followed: Floats | None
+    alpha: Any
+    start: Floats | None
+    discount: float
+    max_steps: int
+    default_cap: bool  # whether `max_steps` was left to us
+    seed: int
+
+
+def set_up(
+    world: Any,
+    rule: Any,
+    explore: Any,
+    policy: Any,
+    alpha: Any,
+    start: Any,
+    discount: float | None,
+    max_steps: float | None,
+    seed: int | None,
+) -> Setup:
+    model = world if isinstance(world, MDP) else None
+    spaces = spaces_of(world) if model is None else ""
+    discount = _discount(model, discount)
+    if model is not None and model.discount != discount:
+        model = model.with_discount(discount)
+    frame = outline(spaces) if model is None else model
+    rule = _rule(QLearning() if rule is None else rule, frame)
+    explore, followed = behaviour(rule, explore, policy, frame)
+    return Setup(
+        model=model,
+        env=world if model is None else None,
+        spaces=spaces,
+        frame=frame,
+        rule=rule,
+        explore=explore,
+        followed=followed,
+        alpha=checked_schedule(default_alpha(rule) if alpha is None else alpha, "alpha"),
+        start=_start(model, start),
+        discount=discount,
+        max_steps=_cap(world, frame, max_steps),
+        default_cap=max_steps is None,
+        seed=int(np.random.default_rng().integers(2**31)) if seed is None else count(seed, "seed"),
+    )
+
+
+def continued(run: Run, world: Any, given: dict[str, Any]) -> Setup:
+    """The settings of a run, but for those that are given anew."""
+    if world is None:
+        raise ModelError("a run does not hold its environment; continue it with mk.learn(env, resume=run)")
+    if given["seed"] not in (None, run.seed):
+        raise ModelError("a continued run keeps its seed; to start afresh from its values, use initial=run")
+    kept = {"start": run.start, "discount": run.discount, "max_steps": run.max_steps, "seed": run.seed}
+    if given["explore"] is None and given["policy"] is None and run.followed is not None:
+        kept["policy"] = _Chances(run.followed)
+    for name in ("rule", "alpha", "explore"):
+        if given[name] is None and not (
+            name == "explore" and (given["policy"] is not None or not run.explore)
+        ):
+            kept[name] = _part_of(run, name)
+    if isinstance(kept.get("explore"), Uniform):
+        kept.pop("policy", None)
+    setup = set_up(
+        world, **{name: kept.get(name) if value is None else value for name, value in given.items()}
+    )
+    if type(setup.rule).__name__ != run.rule.strip("<>").partition("(")[0]:
+        raise ModelError(f"the run used {run.rule}; to hand its values to another rule, use initial=run")
+    if setup.spaces != run.spaces or not same_pairs(setup.frame, run.frame):
+        raise ModelError("the run had other states or actions; to start from its values, use initial=run")
+    return setup
+
+
+@dataclass(frozen=True)
+class _Chances:
+    by_pair: Floats
+
+
+def _part_of(run: Run, name: str) -> Any:
+    with suppress(KeyError):
+        return run.__dict__["_parts"][name]  # a run that has not been through a file keeps the objects
+    text = getattr(run, name)
+    if "<" in text:
+        raise ModelError(f"a file cannot hold your own {name}, {text}; pass {name}= again")
+    return from_text(text, name, run.model)
+
+
+def behaviour(rule: Any, explore: Any, policy: Any, frame: MDP) -> tuple[Any, Floats | None]:
+    """The strategy, or None to follow a policy, and that policy's chances."""
+    if policy is not None and explore is not None:
+        raise ModelError("give either a policy to follow or a way to explore, not both")
+    if isinstance(policy, _Chances):
+        return None, policy.by_pair
+    if policy is None and explore is None:
+        explore = default_explore(rule)
+    uniform = isinstance(policy, str) and policy == "uniform" and policy not in frame.actions
+    if uniform or isinstance(explore, Uniform):
+        return Uniform(), pair_chances(frame, "uniform")
+    if policy is not None:
+        return None, pair_chances(frame, policy)
+    if predicts(rule):
+        raise ModelError(
+            f"{type(rule).__name__} predicts the values of a given policy and has no Q to explore with; "
+            "give policy= in place of explore="
+        )
+    explore = checked_strategy(explore)
+    if isinstance(rule, ExpectedSarsa) and not hasattr(explore, "expected"):
+        raise ModelError(f"ExpectedSarsa needs a method `expected`, which {type(explore).__name__} lacks")
+    return explore, None
+
+
+def first_estimates(setup: Setup, initial: Any, seeds: np.random.SeedSequence) -> tuple[Floats, Floats]:
+    """Q by pair and V by state, in the user's sign. Terminal states are worth 0 until they are seen."""
+    frame, by_state = setup.frame, learns_values(setup.rule)
+    states, pairs = len(frame.states), len(frame.rewards)
+    if isinstance(initial, str) and initial == "random":
+        rng = np.random.default_rng(seeds.spawn(1)[0])
+        table = rng.random(states)[frame.pair_states] if by_state else rng.random(pairs)
+    elif hasattr(initial, "pair_values"):
+        table = _handed_over(initial, frame, by_state)
+    else:
+        given = as_floats(0.0 if initial is None else initial, 'initial, unless it is "random",')
+        if given.shape not in ((), (states,), (states, len(frame.actions))):
+            raise ModelError(
+                f"initial has shape {given.shape}; give one number, one for each of the {states} states, "
+                f"or a table of shape {states, len(frame.actions)}"
+            )
+        table = np.broadcast_to(given[(frame.pair_states, frame.pair_actions)[: given.ndim]], pairs)
+    q = np.where(frame.terminal[frame.pair_states], 0.0, table)
+    if not np.isfinite(q).all():
+        pair = int(np.isfinite(q).argmin())
+        raise ModelError(f"{frame.describe_pair(pair)}: the initial value is {q[pair]}; it must be finite")
+    return q, best_by_state(frame, q)
+
+
+def _handed_over(result: Any, frame: MDP, by_state: bool) -> Floats:
+    """A run's or a solution's estimates by pair, matched by name. What it lacks starts at 0."""
+    source: MDP = getattr(result, "frame", result.model)
+    q = result.values[source.pair_states] if by_state or result.pair_values is None else result.pair_values
+    q = np.where(np.isfinite(q), q, result.values[source.pair_states])
+    if same_pairs(source, frame) and source.states == frame.states and source.actions == frame.actions:
+        return q
+    table = np.pad(source.by_state_and_action(q, np.nan), (0, 1), constant_values=np.nan)
+    rows, columns = (
+        np.array([-1 if (at := old.find(name)) is None else at for name in new])
+        for old, new in ((source.states, frame.states), (source.actions, frame.actions))
+    )
+    found = table[rows[frame.pair_states], columns[frame.pair_actions]]
+    return np.where(np.isnan(found), np.append(result.values, 0.0)[rows[frame.pair_states]], found)
+
+
+def same_pairs(one: MDP, other: MDP) -> bool:
+    same_counts = np.array_equal(one.first_pair, other.first_pair)
+    return same_counts and np.array_equal(one.pair_actions, other.pair_actions)
+
+
+def _discount(model: MDP | None, given: float | None) -> float:
+    discount = checked_discount(model.discount if given is None and model is not None else given)
+    if discount is None:
+        raise ModelError("learning needs a discount; give one, such as discount=0.99")
+    if discount == 1 and model is not None and not model.can_end and model.rewards.all():
+        raise ModelError("this model never ends, so at discount 1 its values have no limit; give one below 1")
+    return discount
+
+
+def _rule(rule: Any, frame: MDP) -> Any:
+    rule = checked_rule(rule)
+    if isinstance(rule, GreedyTD) and not (same_pairs(rule.model, frame) and rule.model.sign == frame.sign):
+        raise ModelError("GreedyTD's model must have the same states and actions as the world it learns in")
+    return rule
+
+
+def _start(model: MDP | None, start: Any) -> Floats | None:
+    if model is None:
+        if start is not None:
+            raise ModelError("an environment picks its own start; to choose, use mk.from_gymnasium(env)")
+        return None
+    if isinstance(start, str) and start == "random" and start not in model.states:
+        chances: Floats | None = model.with_start(None).start
+    else:
+        chances = start_distribution(start, model.states)
+    if not (model.start if chances is None else chances)[~model.terminal].any():
+        raise ModelError('every episode would start in a terminal state; give another start, or "random"')
+    return chances
+
+
+def _cap(world: Any, frame: MDP, max_steps: float | None) -> int:
+    if max_steps is None:
+        own_limit = getattr(getattr(world, "spec", None), "max_episode_steps", None)
+        return own_limit or max(1000, 10 * len(frame.states))
+    return MAX_COUNT if max_steps == math.inf else count(max_steps, "max_steps", 1)

@@ -1,0 +1,57 @@
+"""What a learning rule is: a record with `update(agent, step)`, and any of the methods below."""
+
+from typing import Any
+
+from mdpkit.jit import optional
+from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.exploration import Curious, Uniform
+from mdpkit.learning.schedules import Decay
+from mdpkit.model.types import Floats
+
+
+@optional
+def learns_values(rule: Any) -> bool:
+    """Whether the rule learns `agent.values` and not `agent.q`. Unless it can `look`, it only predicts."""
+    return False
+
+
+@optional
+def look(rule: Any, agent: Agent, state: int) -> None:
+    """Fill in `agent.q` for a state, just before an action is chosen there."""
+
+
+@optional
+def finish(rule: Any, agent: Agent, step: Step) -> None:
+    """Called after the last `update` of an episode, whether it terminated or was cut short."""
+
+
+@optional
+def memory(rule: Any, q: Floats, values: Floats, room: int) -> Any:
+    """A NamedTuple of new one-dimensional arrays, which the rule will find in `agent.memory`.
+
+    Arrays whose need is not known ahead get `room` elements, and grow whenever the rule `is_full`.
+    """
+    return None
+
+
+@optional
+def is_full(rule: Any, agent: Agent) -> bool:
+    """Whether the memory must grow before the next step."""
+    return False
+
+
+@optional
+def default_alpha(rule: Any) -> Any:
+    """The step size when the user gives none."""
+    return Decay(power=0.8, delay=20.0)
+
+
+@optional
+def default_explore(rule: Any) -> Any:
+    """The strategy when the user gives none."""
+    return Uniform() if predicts(rule) else Curious()
+
+
+def predicts(rule: Any) -> bool:
+    """Whether the rule estimates the values of a given policy, and cannot choose actions itself."""
+    return learns_values(rule) and not hasattr(rule, "look")

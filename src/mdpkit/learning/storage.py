@@ -1,0 +1,116 @@
+"""Grow a learner's arrays, and carry them into a `Run` and back."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.errors import ModelError
+from mdpkit.learning.agent import EPISODES, NONE, STATE, Agent
+from mdpkit.learning.environment import Environment
+from mdpkit.learning.loop import Diary
+from mdpkit.learning.run import Run
+from mdpkit.model.types import Floats, read_only
+
+FIRST_ROOM = 1024
+MAX_EPISODES = 100_000_000  # 2 GB
+MAX_PATH_STEPS = 125_000_000  # 2 GB
+BY_EPISODE = ("starts", "returns", "lengths", "terminated")  # a diary's arrays, as a run names them
+BY_STEP = ("path_pairs", "path_rewards", "path_states")
+TYPES = (np.uint32, np.float64, np.int64, np.bool_, np.uint32, np.float64, np.uint32)
+
+
+class Snapshot(NamedTuple):
+    episodes: int
+    steps: int
+    values: Floats
+    pair_values: Floats | None
+
+
+def new_diary(paths: bool, episodes: int = FIRST_ROOM, steps: int = FIRST_ROOM) -> Diary:
+    sizes = [episodes] * len(BY_EPISODE) + [steps if paths else 0] * len(BY_STEP)
+    return Diary(*map(np.zeros, sizes, TYPES))
+
+
+def with_room(diary: Diary, episodes: int, steps: int) -> Diary:
+    """The diary, or a larger one if it is full."""
+    paths = len(diary.pairs) > 0
+    if episodes < len(diary.returns) and not (paths and steps >= len(diary.pairs)):
+        return diary
+    if episodes > MAX_EPISODES or (paths and steps > MAX_PATH_STEPS):
+        raise ModelError(
+            f"a run holds at most {MAX_EPISODES:,} episodes, and {MAX_PATH_STEPS:,} steps of paths; "
+            "start another with initial=run"
+        )
+    sizes = max(len(diary.returns), 2 * episodes), max(len(diary.pairs), 2 * steps)
+    return moved(diary, new_diary(paths, *sizes))  # type: ignore[no-any-return]
+
+
+def moved(old: Any, larger: Any) -> Any:
+    """A record of `old`'s type, with its contents at the front of `larger`'s arrays."""
+    if old is None:
+        return None
+    for source, target in zip(old, larger, strict=True):
+        target[: len(source)] = source
+    return type(old)(*larger)
+
+
+def diary_fields(diary: Diary, episodes: int, steps: int) -> dict[str, Any]:
+    """Views will do, since what is finished is never written again."""
+    fields: dict[str, Any] = dict(zip(BY_EPISODE + BY_STEP, map(read_only, diary), strict=True))
+    by_step = {name: fields[name][:steps] if len(diary.pairs) else None for name in BY_STEP}
+    return {name: fields[name][:episodes] for name in BY_EPISODE} | by_step
+
+
+def snapshot_fields(snapshots: list[Snapshot], values: Floats, q: Floats | None) -> dict[str, Any]:
+    def stacked(name: str, shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+        return read_only(np.array([getattr(then, name) for then in snapshots], dtype).reshape(-1, *shape))
+
+    return {
+        "snapshot_episodes": stacked("episodes", (), np.int64),
+        "snapshot_steps": stacked("steps", (), np.int64),
+        "snapshot_values": stacked("values", values.shape, np.float64),
+        "snapshot_pair_values": None if q is None else stacked("pair_values", q.shape, np.float64),
+    }
+
+
+def checkpoint(agent: Agent, world: Any, diary: Diary) -> NDArray[np.uint8]:
+    """The bytes of everything that changes, but for what a run shows of the diary."""
+    episode = int(agent.clock[EPISODES])
+    arrays = _changing(agent, world, with_room(diary, episode, 0), episode)
+    if isinstance(world, Environment):
+        arrays.append(np.array(world.taken if agent.clock[STATE] != NONE else [], np.int64))
+    return read_only(np.concatenate([array.view(np.uint8) for array in arrays]))
+
+
+def restore(run: Run, agent: Agent, world: Any) -> Diary:
+    """Put a new agent and its world where the run left off."""
+    kept = [getattr(run, name) for name in BY_EPISODE + BY_STEP]
+    paths, episodes = run.path_pairs is not None, len(run.returns)
+    diary = new_diary(paths, episodes + FIRST_ROOM, (len(kept[-1]) if paths else 0) + FIRST_ROOM)
+    diary = moved(Diary(*(() if array is None else array for array in kept)), diary)  # type: ignore[arg-type]
+    rest = run.checkpoint
+    for array in _changing(agent, world, diary, episodes):
+        if len(rest) < array.nbytes:
+            raise ModelError("the run's checkpoint does not fit this rule")
+        array.view(np.uint8)[:], rest = rest[: array.nbytes], rest[array.nbytes :]
+    if isinstance(world, Environment):
+        masks = world.available.reshape(-1, world.width)
+        for state in np.flatnonzero(~masks.all(axis=1)).tolist():
+            world.offer(state, masks[state])
+        taken = np.frombuffer(rest.tobytes(), np.int64).tolist()
+        if agent.clock[STATE] != NONE and world.return_to(episodes, taken) != agent.clock[STATE]:
+            raise ModelError("the environment does not repeat itself from a seed; use initial=run instead")
+    return diary
+
+
+def _changing(agent: Agent, world: Any, diary: Diary, episode: int) -> list[NDArray[Any]]:
+    return [
+        *(agent.clock, agent.q, agent.values, agent.visits, agent.familiarity),
+        *(agent.rng.counter, agent.dice.counter, world.rng.counter),
+        *(array[episode : episode + 1] for array in diary[: len(BY_EPISODE)]),
+        *(agent.memory or ()),
+        *([world.available] if isinstance(world, Environment) else []),
+    ]

@@ -1,0 +1,157 @@
+"""Run a learner to the end of its budget, taking snapshots on the way."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from numbers import Real
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from mdpkit.errors import Interrupted, ModelError, ModelWarning
+from mdpkit.learning import storage
+from mdpkit.learning.learner import Learner
+from mdpkit.learning.run import Run
+from mdpkit.learning.settings import MAX_COUNT, count
+from mdpkit.planning.driver import check_positive
+
+SNAPSHOTS = 20  # by default, if they fit in
+SMALL = 2**23  # numbers
+MAX_SNAPSHOT_NUMBERS = 2**28
+REPORT_EVERY = 0.1  # seconds
+
+
+class Budget(NamedTuple):
+    """How long to learn: until the episodes or the steps are used up. The first that is given is the unit."""
+
+    episodes: int | None
+    steps: int | None
+    marks: list[int]  # when to take snapshots
+
+    @property
+    def unit(self) -> str:
+        return "steps" if self.episodes is None else "episodes"
+
+    @property
+    def total(self) -> int:
+        return getattr(self, self.unit)  # type: ignore[no-any-return]
+
+
+def learn(
+    world: Any,
+    rule: Any = None,
+    *,
+    explore: Any = None,
+    alpha: Any = None,
+    policy: Any = None,
+    initial: Any = None,
+    start: Any = None,
+    discount: float | None = None,
+    episodes: int | None = None,
+    steps: int | None = None,
+    max_steps: float | None = None,
+    seed: int | None = None,
+    snapshots: int | Iterable[int] | None = None,
+    paths: bool = False,
+    resume: Run | None = None,
+    time_limit: float | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Run:
+    """Learn from sampled transitions of a model or a Gymnasium environment, or go on with a run.
+
+    rule: how estimates are updated; `QLearning()` by default.
+    explore, policy: how actions are chosen: by a strategy, or by following a given policy.
+    alpha: the step size, a number or a schedule over each estimate's updates.
+    initial: the first values: a number, "random", an array, a run or a solution.
+    start: a state, chances by state, or "random" for any non-terminal state; by default the model's.
+    episodes, steps: the budget, whichever runs out first; by default, steps to suit the table's size.
+    max_steps: where an episode is cut short. The value of the state it reached still counts.
+    seed: by default a fresh one, which the run records.
+    snapshots: how many to take, evenly spaced, or after which episodes.
+    paths: keep every step.
+    resume: a run to continue in this world.
+    progress: called now and then with how much of the budget is done, and its total.
+    """
+    learner = Learner(
+        world,
+        rule,
+        explore=explore,
+        alpha=alpha,
+        policy=policy,
+        initial=initial,
+        start=start,
+        discount=discount,
+        max_steps=max_steps,
+        seed=seed,
+        paths=paths,
+        resume=resume,
+    )
+    run = train(learner, budget_for(learner, episodes, steps, snapshots), time_limit, progress)
+    if run.notes and episodes is not None and run.terminated.mean() < 0.5 and not _limits_itself(world):
+        warnings.warn(run.notes[0], ModelWarning, stacklevel=2)
+    return run
+
+
+def _limits_itself(world: Any) -> bool:
+    return getattr(getattr(world, "spec", None), "max_episode_steps", None) is not None
+
+
+def budget_for(learner: Learner, episodes: Any, steps: Any, snapshots: Any) -> Budget:
+    frame = learner.setup.frame
+    pairs = len(frame.rewards)
+    if episodes is None and steps is None:
+        compiled = learner.setup.model is not None
+        steps = (
+            min(max(5000 * pairs, 10**6), 10**8) if compiled else min(max(150 * pairs, 200_000), 2 * 10**6)
+        )
+    if steps is None and learner.setup.max_steps == MAX_COUNT:
+        raise ModelError(
+            "with no limit on an episode this might never end; give steps= or a finite max_steps"
+        )
+    episodes = None if episodes is None else count(episodes, "episodes", high=storage.MAX_EPISODES)
+    budget = Budget(episodes, None if steps is None else count(steps, "steps"), [])
+    size, total = pairs + len(frame.states), budget.total
+    if snapshots is None:
+        snapshots = min(SNAPSHOTS, SMALL // size)
+    if isinstance(snapshots, Real) or not isinstance(snapshots, Iterable):
+        parts = min(count(snapshots, "snapshots"), total)
+        marks: Any = range(parts + 1) if parts else ()
+    else:
+        parts, marks = total, sorted({count(mark, "a snapshot's time", high=total) for mark in snapshots})
+    if len(marks) * size > MAX_SNAPSHOT_NUMBERS:
+        raise ModelError(
+            f"{len(marks):,} snapshots would take over 2 GB; ask for {MAX_SNAPSHOT_NUMBERS // size:,}"
+        )
+    return budget._replace(marks=[mark * total // max(parts, 1) for mark in marks])
+
+
+def train(
+    learner: Learner,
+    budget: Budget,
+    time_limit: float | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Run:
+    check_positive(time_limit, "time_limit", zero=True)
+    deadline = perf_counter() + (float("inf") if time_limit is None else time_limit)
+    origin = getattr(learner, budget.unit)
+    last_step = learner.steps + (MAX_COUNT if budget.steps is None else budget.steps)
+    learner.expect(budget.episodes, budget.steps)
+
+    def reach(mark: int) -> bool:
+        while (left := origin + mark - getattr(learner, budget.unit)) > 0:
+            if learner.steps == last_step or perf_counter() > deadline:
+                return False
+            limits = {"steps": min(last_step - learner.steps, MAX_COUNT), budget.unit: left}
+            learner.advance(**limits, time_limit=min(REPORT_EVERY, max(0, deadline - perf_counter())))
+            if progress is not None:
+                progress(getattr(learner, budget.unit) - origin, budget.total)
+        return True
+
+    try:
+        for mark in budget.marks:
+            if reach(mark) and (mark > 0 or origin == 0):
+                learner.snapshot()
+        reach(budget.total)
+    except KeyboardInterrupt:
+        raise Interrupted(learner.result()) from None
+    return learner.result()
