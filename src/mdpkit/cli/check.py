@@ -23,5 +23,5 @@ def run(args: argparse.Namespace) -> None:
     model = load_model(args)
     if args.output:
         save(model, args.output)
-    print(f"{printable(args.model)} is a valid {type(model).__name__}.\n")
+    print(f"{printable(args.model)} is a valid model.\n")
     print(model_text(model))

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except (ModelError, OSError) as error:
-        return _stop(f"error: {error}", BAD_INPUT)
+        return _stop(f"error: {_with_flags(str(error))}", BAD_INPUT)
     except MemoryError:
         return _stop("error: there is not enough memory for this", BAD_INPUT)
     except NotConverged as error:
@@ -74,7 +75,12 @@ def _run(argv: list[str]) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _stop(f"warning: {message}", 0)
+    _stop(f"warning: {_with_flags(str(message))}", 0)
+
+
+def _with_flags(message: str) -> str:
+    """A message's `some_option` as --some-option."""
+    return re.sub(r"(?<=\s)`([a-z_]+)`", lambda option: "--" + option[1].replace("_", "-"), message)
 
 
 def _stop(message: str, status: int) -> int:

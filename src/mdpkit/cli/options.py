@@ -10,10 +10,11 @@ from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.files import adjusted, load
 from mdpkit.formats.gym_model import from_gymnasium
+from mdpkit.formats.logs import estimate
 from mdpkit.model.names import suggestion
 from mdpkit.model.numerals import parse_number
 
-TABLE_OPTIONS = ("terminal", "sheet", "decimal", "similar_names")
+TABLE_OPTIONS = ("terminal", "sheet", "decimal", "similar_names", "min_count", "drop_unexplored")
 
 
 def number(text: str) -> float:
@@ -49,6 +50,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="the sheet of a spreadsheet")
     add("--decimal", choices=(".", ","), metavar="MARK", help="a table's decimal mark: . or ,")
     add("--similar-names", choices=("merge", "keep"), help="for names that differ only in case or spacing")
+    add("--log", action="store_true", help="FILE is a log of steps: estimate the model from it")
+    add("--min-count", type=whole_number, metavar="N", help="with --log: leave out pairs seen less often")
+    add(
+        "--drop-unexplored",
+        action="store_const",
+        const=True,
+        help="with --log: drop steps into unknown states",
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
 
@@ -94,7 +103,9 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
         output = getattr(args, "output", None)
         if output and os.path.exists(output) and os.path.exists(name) and os.path.samefile(name, output):
             raise ModelError(f"{output} is the model itself; write to another file")
-        return load(name, **options)
+        if args.log and args.set:
+            raise ModelError("--set does not apply to a log")
+        return estimate(name, **options) if args.log else load(name, **options)
     if name in _world_names():
         try:
             return getattr(worlds, name)(**options)

@@ -18,6 +18,7 @@ SYNONYMS = {
     "cost": "c costs immediatecost",
     "terminal": "done terminated terminates isterminal isdone end ends final",
     "truncated": "timeout istruncated",
+    "count": "counts frequency freq occurrences",
 }
 _ROLES = {word: role for role, words in SYNONYMS.items() for word in (role.replace("_", ""), *words.split())}
 
@@ -47,7 +48,7 @@ class Schema(NamedTuple):
             raise ModelError(self._describe_missing(missing[0], header))
         positions = {}
         for role, found in self.roles(header).items():
-            proper = [position for position in found if _key(header[position]) == _key(role)] or found
+            proper = [at for at in found if _key(header[at]) in (_key(role), "terminated")] or found
             if len(proper) > 1:
                 raise ModelError(
                     f"the columns {header[proper[0]]!r} and {header[proper[1]]!r} could both be the "
@@ -59,10 +60,11 @@ class Schema(NamedTuple):
                 f"there are columns for both {header[positions['reward']]!r} and "
                 f"{header[positions['cost']]!r}; keep a reward to maximise or a cost to minimise"
             )
-        for role in self.optional:
-            for heading in header if role not in positions else ():
-                if _key(heading) not in _ROLES and suggestion(_key(heading), [role], cutoff=0.8):
-                    raise ModelError(f"the column {heading!r} is unknown; call it {role!r}, or remove it")
+        if "terminal" in positions and _key(header[positions["terminal"]]) in ("terminal", "terminated"):
+            positions.pop("truncated", None)  # it matters only beside a `done`, which may cover both
+        for heading in header if "terminal" in self.optional and "terminal" not in positions else ():
+            if suggestion(_key(heading), ["terminal"], cutoff=0.8):
+                raise ModelError(f"the column {heading!r} is unknown; call it 'terminal', or remove it")
         return positions
 
     def _describe_missing(self, role: str, header: Sequence[Any]) -> str:

@@ -69,7 +69,7 @@ def _transposed(rows: list[Any], schema: Schema) -> tuple[Sequence[Any], Sequenc
         return keys, [[row.get(key) for row in rows] for key in keys]
     if not all(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, rows))):
         raise ModelError("the rows of a table must be all tuples or lists, or all dictionaries")
-    header: Sequence[Any] = (*schema.required, *schema.optional)
+    header: Sequence[Any] = (*schema.required, schema.optional[0])
     least = len(schema.required)
     if not schema.missing(getattr(rows[0], "_fields", ())):
         header = rows[0]._fields

@@ -56,7 +56,9 @@ def read_steps(table: Table, terminal: Any = (), similar_names: str | None = Non
         places, moves = _merged(places), _merged(moves)
     states, actions = Names(places.cells), Names(moves.cells, "action")
     state, next_state = places.codes[: len(table)], places.codes[len(table) :]
-    ends = table.flags("terminal")
+    ends, cut_short = table.flags("terminal"), table.flags("truncated")
+    if ends is not None and cut_short is not None:
+        ends &= ~cut_short
 
     has_rows, declared = _marked(state, len(states)), np.zeros(len(states), bool)
     if ends is not None:

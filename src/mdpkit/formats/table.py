@@ -15,7 +15,7 @@ from mdpkit.formats.columns import Coded, Column, encode, head, plain_numbers
 from mdpkit.model.numerals import MARKS, decimal_marks, parse_number, readings
 from mdpkit.model.types import Flags, Floats
 
-NUMBER_ROLES = ("probability", "reward", "cost")
+NUMBER_ROLES = ("probability", "reward", "cost", "count")
 TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero", "waar", "ja"}
 FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso", "onwaar", "nein"}
 SAMPLE_ROWS = 200

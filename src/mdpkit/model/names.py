@@ -61,9 +61,9 @@ class Names(Sequence[Any]):
         """The name that prints as `text`, for names typed at a command line or read from a file."""
         if text in self:
             return text
-        if text.isdecimal() and int(text) in self:
+        if text.isdecimal() and len(text) < 20 and int(text) in self:
             return int(text)
-        return self[self.index(next((name for name in self if str(name) == text), text))]
+        return self[self.index(self._by_text.get(text, text))]
 
     def listed(self, names: Any) -> list[Any]:
         """The names in an option that takes one name or several."""
@@ -71,6 +71,10 @@ class Names(Sequence[Any]):
         if several and not (isinstance(names, tuple) and names and names in self):
             return list(names)
         return [] if names is None else [names]
+
+    @cached_property
+    def _by_text(self) -> dict[str, Any]:
+        return {str(name).strip(): name for name in self}
 
     @cached_property
     def _positions(self) -> dict[Any, int]:

@@ -1,5 +1,6 @@
 """A model described in a few lines."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mdpkit.views.text import counted, some, table
 def model_text(model: Any) -> str:
     """An MDP or a POMDP."""
     facts = {
-        kind: f"{len(names):,}: {some(names, len(names))}"
+        kind: _listed(names, len(names))
         for kind in ("states", "actions", "observations")
         if (names := getattr(model, kind, None)) is not None
     }
@@ -58,7 +59,11 @@ def _span(values: Any) -> str:
 
 def _named(model: MDP, chosen: Flags) -> str:
     positions = np.flatnonzero(chosen)
-    return f"{len(positions):,}: {some((model.states[at] for at in positions), len(positions))}"
+    return _listed((model.states[at] for at in positions), len(positions))
+
+
+def _listed(names: Iterable[Any], count: int) -> str:
+    return some(names, count) + (f"  ({count:,} in all)" if count > 1 else "")
 
 
 def _origins(model: MDP) -> Any:

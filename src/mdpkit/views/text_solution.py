@@ -103,8 +103,8 @@ def _summary(solution: Solution) -> str:
     )
     uses = np.bincount(solution.policy[solution.policy != NO_ACTION])
     order = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
-    shares = some((f"{model.actions[action]} in {uses[action]}" for action in order), len(order))
-    return f"{word} run from {low} to {high}.\nThe policy takes {shares} of the states."
+    shares = some((f"{model.actions[action]} ({uses[action]:,})" for action in order), len(order))
+    return f"{word} run from {low} to {high}.\nActions taken, with their numbers of states: {shares}."
 
 
 def _verdict(solution: Solution) -> str:

@@ -1,0 +1,193 @@
+"""A model estimated from logged steps: each outcome's probability is its share of the pair's count."""
+
+import warnings
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError, ModelWarning
+from mdpkit.formats.headings import Schema
+from mdpkit.formats.sources import read_table
+from mdpkit.formats.steps import Steps, known_as, read_steps
+from mdpkit.formats.table import Table
+from mdpkit.formats.transition_table import naming_file, read_rewards
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
+from mdpkit.model.transitions import from_transitions, stable_order
+from mdpkit.model.types import Flags, Floats, Integers, read_only
+from mdpkit.model.validation import checked_discount
+
+LOG = Schema(("state", "action", "next_state", "reward"), ("terminal", "truncated", "count"))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EstimatedMDP(MDP):
+    """A model that keeps the counts behind it, even of the pairs that were seen too seldom."""
+
+    transition_counts: Integers  # beside `probabilities`
+    seen_pairs: Integers  # state * len(actions) + action, ascending
+    seen_counts: Integers
+
+    def count(self, state: Any, action: Any) -> int:
+        """How often the log takes this action in this state."""
+        key = self.states.index(state) * len(self.actions) + self.actions.index(action)
+        low, high = self.seen_pairs.searchsorted([key, key + 1])
+        return int(self.seen_counts[low:high].sum())
+
+    @property
+    def counts(self) -> Integers:
+        """The same as a (states, actions) table."""
+        table = np.zeros(len(self.states) * len(self.actions), np.int64)
+        table[self.seen_pairs] = self.seen_counts
+        return table.reshape(len(self.states), -1)
+
+
+def estimate(
+    log: Any,
+    *,
+    discount: float | None = None,
+    min_count: int = 1,
+    drop_unexplored: bool = False,
+    minimize: bool | None = None,
+    terminal: Any = (),
+    start: Any = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    similar_names: str | None = None,
+) -> EstimatedMDP:
+    """The most likely model of a table of steps: `state, action, next_state, reward`, optionally
+    `terminal` and `count`. Tables and the options after `minimize` are as for `from_table`.
+
+    A pair seen fewer than `min_count` times is unavailable. A state with no pair left has no known
+    value, so a step into one is an error, unless `drop_unexplored` leaves such steps out.
+    """
+    checked_discount(discount)
+    if not isinstance(min_count, int | np.integer) or min_count < 1:
+        raise ModelError(f"min_count is {min_count!r}; it must be a whole number of 1 or more")
+    with naming_file(log):
+        table = read_table(log, LOG, sheet=sheet, decimal=decimal)
+        reward, minimize = read_rewards(table, minimize)
+        steps = read_steps(table, terminal, similar_names)
+        if not drop_unexplored:
+            steps.refuse_dead_ends("is never left", "; if the log just stops there, use `drop_unexplored`")
+        tally = _Tally(steps, reward, _weights(table))
+        kept, notes = tally.usable(int(min_count), drop_unexplored)
+        model = tally.model(kept, start, discount=discount, minimize=minimize, notes=steps.notes + notes)
+    for note in steps.notes + notes:
+        warnings.warn(note, ModelWarning, stacklevel=2)
+    return model
+
+
+def _weights(table: Table) -> Floats:
+    if "count" not in table.columns:
+        return np.ones(len(table))
+    counts = table.numbers("count")
+    if (wrong := (counts < 0) | (counts % 1 != 0) | (counts > 2**53 / len(table))).any():
+        row = int(wrong.argmax())
+        raise table.error(row, f"the count is {counts[row]:g}; it must be a whole number of 0 or more")
+    return counts
+
+
+class _Tally:
+    """The distinct outcomes in a log, sorted by pair, with how often each was seen."""
+
+    def __init__(self, steps: Steps, reward: Floats, weights: Floats) -> None:
+        ends = np.zeros(len(reward), bool) if steps.ends is None else steps.ends
+        key = steps.state.astype(np.int64) * len(steps.actions) + steps.action
+        order = np.argsort(reward)
+        for column in (2 * steps.next_state.astype(np.int64) + ends, key):
+            order = order[stable_order(column[order])]
+        first = _run_starts(key[order], steps.next_state[order], ends[order], reward[order])
+        self.steps, self.rows = steps, order[first]
+        self.counts = np.add.reduceat(weights[order], first).astype(np.int64)
+        self.next_state, self.ends, self.reward = (
+            each[self.rows] for each in (steps.next_state, ends, reward)
+        )
+
+        first = _run_starts(key[self.rows])
+        self.pair = np.repeat(np.arange(len(first)), np.diff(first, append=len(self.rows)))
+        self.pair_states, self.pair_actions = np.divmod(key[self.rows[first]], len(steps.actions))
+        self.pair_counts = np.add.reduceat(self.counts, first)
+
+    def usable(self, min_count: int, drop: bool) -> tuple[Flags, tuple[str, ...]]:
+        """Which outcomes go into the model, and what the user should know about the rest."""
+        steps = self.steps
+        available = (self.pair_counts >= min_count) & ~steps.terminal[self.pair_states]
+        if not available.any():
+            raise ModelError(f"no pair is seen {min_count:,} times; the most is {self.pair_counts.max():,}")
+        choices = np.bincount(self.pair_states[available], minlength=len(steps.states))
+        unexplored = (choices == 0) & ~steps.terminal
+        kept = available[self.pair] & (self.counts > 0)
+        stranded = kept & ~self.ends & unexplored[self.next_state]
+        if stranded.any() and not drop:
+            row = int(self.rows[stranded].min())
+            raise steps.table.error(
+                row,
+                f"the next state {steps.states[steps.next_state[row]]!r} has no action that is seen "
+                f"{min_count:,} times; lower `min_count`, or use `drop_unexplored`",
+            )
+        seen = self.counts[kept].sum()
+        if stranded.any():
+            self._drop_steps_into(unexplored, kept, choices, min_count)
+        if not kept.any():
+            raise ModelError(
+                "every step leads to a state that is never left; is a terminal state not marked?"
+            )
+        if not unexplored.any():
+            return kept, ()
+        example = steps.states[int(unexplored.argmax())]
+        return kept, (
+            f"too little is known of {unexplored.sum():,} of the states, such as {example!r}; they are left "
+            f"out, with {seen - self.counts[kept].sum():,} more of the steps",
+        )
+
+    def _drop_steps_into(self, unexplored: Flags, kept: Flags, choices: Integers, min_count: int) -> None:
+        """Dropping steps can leave more pairs too thin, and more states unexplored. Updates its arguments."""
+        order = stable_order(self.next_state)
+        first = self.next_state[order].searchsorted(np.arange(len(unexplored) + 1))
+        left, queue = self.pair_counts.copy(), np.flatnonzero(unexplored).tolist()
+        for target in queue:
+            entering = order[first[target] : first[target + 1]]
+            for outcome in entering[kept[entering] & ~self.ends[entering]].tolist():
+                pair, state = self.pair[outcome], self.pair_states[self.pair[outcome]]
+                kept[outcome], had = False, left[pair]
+                left[pair] -= self.counts[outcome]
+                if had >= min_count > left[pair]:
+                    choices[state] -= 1
+                    if choices[state] == 0:
+                        unexplored[state] = True
+                        queue.append(state)
+        kept &= left[self.pair] >= min_count
+
+    def model(self, kept: Flags, start: Any, **settings: Any) -> EstimatedMDP:
+        steps, pair, counts = self.steps, self.pair[kept], self.counts[kept]
+        used = steps.terminal.copy()
+        used[self.pair_states[pair]] = used[self.next_state[kept]] = True
+        position = np.cumsum(used) - 1
+        states = Names(name for name, is_used in zip(steps.states, used.tolist(), strict=True) if is_used)
+        model = from_transitions(
+            states,
+            steps.actions,
+            state=position[self.pair_states[pair]],
+            action=self.pair_actions[pair],
+            next_state=position[self.next_state[kept]],
+            probability=counts / np.bincount(pair, counts)[pair],
+            reward=self.reward[kept],
+            ends=self.ends[kept],
+            start=known_as(start, states),
+            **settings,
+        )
+        seen = used[self.pair_states]
+        return EstimatedMDP(
+            **{field.name: getattr(model, field.name) for field in fields(model) if field.init},
+            transition_counts=read_only(counts),
+            seen_pairs=read_only((position[self.pair_states] * len(steps.actions) + self.pair_actions)[seen]),
+            seen_counts=read_only(self.pair_counts[seen]),
+        )
+
+
+def _run_starts(*columns: Any) -> Integers:
+    """The rows that differ from the one before."""
+    differs = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.flatnonzero(np.concatenate(([True], differs)))
