@@ -45,7 +45,22 @@ def quantecon_dense_mpi(m: Arrays, tol: float = 1e-6, k: int = 5) -> np.ndarray:
 
 
 def mdpsolver_mpi(m: Arrays, tol: float = 1e-6, k: int = 100) -> np.ndarray:
-    """Parallel modified policy iteration; the model has to go in as nested lists."""
+    """Parallel modified policy iteration."""
+    model = _mdpsolver(m, m.gamma)
+    model.solve(algorithm="mpi", tolerance=tol, parIterLim=k, parallel=True)
+    return np.array(model.getValueVector())
+
+
+def mdpsolver_average(m: Arrays, tol: float = 1e-6, algorithm: str = "mpi", k: int = 100) -> np.ndarray:
+    """It returns relative values and no gain, so one more backup gives that."""
+    model = _mdpsolver(m, 0.99)  # the discount is not used
+    model.solve(algorithm=algorithm, tolerance=tol, parIterLim=k, criterion="average", parallel=True)
+    values = np.array(model.getValueVector())
+    return np.maximum.reduceat(m.R + m.P @ values, _first_rows(m)) - values
+
+
+def _mdpsolver(m: Arrays, discount: float) -> Any:
+    """The model has to go in as nested lists."""
     import mdpsolver
 
     def split(items: list[Any], bounds: list[int]) -> list[Any]:
@@ -54,13 +69,12 @@ def mdpsolver_mpi(m: Arrays, tol: float = 1e-6, k: int = 100) -> np.ndarray:
     states, rows = [*_first_rows(m), len(m.s)], m.P.indptr.tolist()
     model = mdpsolver.model()
     model.mdp(
-        discount=m.gamma,
+        discount=discount,
         rewards=split(m.R.tolist(), states),
         tranMatProbs=split(split(m.P.data.tolist(), rows), states),
         tranMatColumns=split(split(m.P.indices.tolist(), rows), states),
     )
-    model.solve(algorithm="mpi", tolerance=tol, parIterLim=k, parallel=True)
-    return np.array(model.getValueVector())
+    return model
 
 
 def storm_default(m: Arrays) -> np.ndarray:
@@ -87,30 +101,39 @@ def _first_rows(m: Arrays) -> list[int]:
     return np.flatnonzero(np.diff(m.s, prepend=-1)).tolist()
 
 
+def storm_sound(m: Arrays, tol: float = 1e-6, method: str = "TOPOLOGICAL") -> np.ndarray:
+    """Discount 1 in Storm's sound mode. The rewards have one sign; the states that can only stay put end it."""
+    from stormpy import Rational, environments
+
+    env = environments.Environment()
+    solver = env.solver()
+    solver.force_soundness = True
+    solver.min_max().method = getattr(environments.MinMaxMethod, method)
+    solver.min_max().precision, solver.min_max().relative_termination_criterion = Rational(tol), False
+    moves = (m.P.indices[m.P.indptr[:-1]] != m.s) | (np.diff(m.P.indptr) > 1)
+    ends = np.flatnonzero(~np.logical_or.reduceat(moves, _first_rows(m)))
+    if m.R.max() <= 0:
+        return -_checked(m.P, -m.R, _first_rows(m), ends, 'Rmin=? [F "end"]', env)
+    # A reward of 1 for entering one state is the chance of reaching it.
+    paying = m.R.argmax()
+    goal = np.intersect1d(m.P.indices[m.P.indptr[paying] : m.P.indptr[paying + 1]], ends)
+    goal = [state for state in goal if np.allclose(m.P[:, [state]].toarray().ravel() * moves, m.R)]
+    if not goal:
+        return _checked(m.P, m.R, _first_rows(m), ends, 'Rmax=? [F "end"]', env)
+    chances = _checked(m.P, m.R, _first_rows(m), goal, 'Pmax=? [F "end"]', env)
+    chances[goal] = 0.0
+    return chances
+
+
 def _storm(m: Arrays, method: str = "", linear: str = "", precision: float | None = None) -> np.ndarray:
     """Total reward until a sink entered with chance 1 - gamma, rewards shifted to be >= 0."""
-    import stormpy
-    from stormpy import datastructures, environments, models
+    from stormpy import Rational, environments
 
     L, S = m.P.shape
     leak = sp.csr_array(np.full((L, 1), 1 - m.gamma))
     stay = sp.csr_array(([1.0], ([0], [S])), shape=(1, S + 1))
-    P = sp.vstack([sp.hstack([m.gamma * m.P, leak], format="csr"), stay], format="csr").tocoo()
+    P = sp.vstack([sp.hstack([m.gamma * m.P, leak], format="csr"), stay], format="csr")
     shift = min(float(m.R.min()), 0.0)
-
-    builder = datastructures.SparseMatrixBuilder[float](
-        rows=L + 1, columns=S + 1, entries=P.nnz, has_custom_row_grouping=True, row_groups=S + 1
-    )
-    builder.add_next_values(P.row.tolist(), P.col.tolist(), P.data.tolist(), [*_first_rows(m), L])
-    labels = models.StateLabeling(S + 1)
-    for label, state in (("init", 0), ("end", S)):
-        labels.add_label(label)
-        labels.add_label_to_state(label, state)
-    rewards = models.SparseRewardModel[float](
-        optional_state_action_reward_vector=[*(m.R - shift).tolist(), 0.0]
-    )
-    mdp = models.SparseMdp[float](models.SparseModelComponents[float](builder.build(), labels, {"": rewards}))
-
     env = None
     if method:
         env = environments.Environment()
@@ -118,7 +141,26 @@ def _storm(m: Arrays, method: str = "", linear: str = "", precision: float | Non
         solver.min_max().method = getattr(environments.MinMaxMethod, method)
         solver.set_linear_equation_solver_type(getattr(environments.EquationSolverType, linear))
         if precision is not None:
-            solver.min_max().precision = stormpy.Rational(precision)
-    goal = stormpy.parse_properties('Rmax=? [F "end"]')[0]
-    result = stormpy.model_checking(mdp, goal, environment=env)
-    return np.array(result.get_finite_value_vector())[:S] + shift / (1 - m.gamma)
+            solver.min_max().precision = Rational(precision)
+    values = _checked(P, np.append(m.R - shift, 0.0), [*_first_rows(m), L], [S], 'Rmax=? [F "end"]', env)
+    return values[:S] + shift / (1 - m.gamma)
+
+
+def _checked(P: Any, R: np.ndarray, first_rows: list[int], ends: Any, query: str, env: Any) -> np.ndarray:
+    import stormpy
+    from stormpy import datastructures, models
+
+    (L, S), P = P.shape, P.tocoo()
+    builder = datastructures.SparseMatrixBuilder[float](
+        rows=L, columns=S, entries=P.nnz, has_custom_row_grouping=True, row_groups=S
+    )
+    builder.add_next_values(P.row.tolist(), P.col.tolist(), P.data.tolist(), first_rows)
+    labels = models.StateLabeling(S)
+    for label, states in (("init", [0]), ("end", ends)):
+        labels.add_label(label)
+        for state in states:
+            labels.add_label_to_state(label, int(state))
+    rewards = models.SparseRewardModel[float](optional_state_action_reward_vector=R.tolist())
+    mdp = models.SparseMdp[float](models.SparseModelComponents[float](builder.build(), labels, {"": rewards}))
+    result = stormpy.model_checking(mdp, stormpy.parse_properties(query)[0], environment=env)
+    return np.array(result.get_finite_value_vector())

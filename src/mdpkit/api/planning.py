@@ -6,7 +6,7 @@ from typing import Any
 from mdpkit.errors import Interrupted, ModelError, NotConverged
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import pair_chances
-from mdpkit.planning import automatic, textbook
+from mdpkit.planning import automatic, average, textbook
 from mdpkit.planning import horizon as finite_horizon
 from mdpkit.planning.driver import Progress, Stage, drive
 from mdpkit.planning.evaluation import Evaluation, chain_of, evaluate_plan, evaluation_of, induced_chain
@@ -82,7 +82,7 @@ def solve(
     elif method is not None:
         stages = textbook.stages(model, method, tol, time_limit)
     elif criterion == "average":
-        raise ModelError("the average criterion is not available")
+        stages = average.stages(model, tol)
     else:
         stages = automatic.stages(model, tol)
     return drive(stages, time_limit, progress)
