@@ -37,7 +37,7 @@ def pair_chances(model: MDP, policy: Any) -> Floats:
         policy = {state: policy(state) for state in live}
     if isinstance(policy, Mapping):
         return _from_mapping(model, policy)
-    if isinstance(policy, list | tuple | range | np.ndarray) and getattr(policy, "ndim", 1):
+    if isinstance(policy, list | tuple | range | np.ndarray) and getattr(policy, "shape", None) != ():
         return _from_sequence(model, policy)
     return _from_positions(model, np.full(len(model.states), model.actions.index(policy)))
 
@@ -84,7 +84,7 @@ def _from_positions(model: MDP, positions: Integers) -> Floats:
             f"the policy has {position} for state {model.states[state]!r}; "
             f"positions of actions are 0 to {len(model.actions) - 1}"
         )
-    return taken.astype(np.float64)
+    return np.asarray(taken, dtype=np.float64)
 
 
 def _from_table(model: MDP, table: Floats) -> Floats:

@@ -77,7 +77,8 @@ def simulate(
     max_steps = int(max_steps if plan is None else min(max_steps, plan.horizon))
     sampler, stops = sampler_of(model), state_flags(model, until)
     if (chances := start_distribution(start, model.states)) is not None:
-        sampler = Sampler(*starts_of(chances), *sampler[2:])
+        starts, states = starts_of(chances)
+        sampler = sampler._replace(starts=starts, start_states=states)
     actor = _actor(model, policy) if plan is None else _plan_follower(model, plan, max_steps)
     # A plan that reaches its horizon is paid its terminal values.
     last_values = plan.terminal_values.copy() if plan and max_steps == plan.horizon else np.zeros(0)
