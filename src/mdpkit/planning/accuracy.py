@@ -1,6 +1,7 @@
 """What the default solvers share: the tolerance, their intermediate results, and when to give up."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mdpkit.errors import NotConverged
@@ -28,6 +29,7 @@ class Reached(NamedTuple):
     iterations: int
     shift: float = 0.0
     gain: Floats | None = None
+    latest: Floats | None = None  # where to resume, if the solver has moved on from these values
 
     def solution(self) -> Solution:
         sign = self.model.sign
@@ -58,7 +60,8 @@ class Headway:
     Policy iteration can raise the values for many rounds before its error bound shows it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, total: Callable[[Floats], float] = lambda values: float(values.sum())) -> None:
+        self.total = total
         self.least_error, self.greatest_total = math.inf, -math.inf
         self.idle = self.stalls = 0
 
@@ -68,7 +71,7 @@ class Headway:
         if error < 0.9 * self.least_error:
             self.least_error, self.idle = error, 0
         elif switches:
-            total = float(values.sum())
+            total = self.total(values)
             if total - self.greatest_total > 1e-12 * abs(total):
                 self.idle = 0
             self.greatest_total = total if self.idle == 0 else self.greatest_total

@@ -9,12 +9,21 @@ for any V, so nothing that a solver did before its last backup has to be trusted
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from mdpkit.model.mdp import MDP
 from mdpkit.model.types import ROUNDOFF
 from mdpkit.model.validation import sum_slack
 from mdpkit.planning.backup import Change
+
+
+class RowFacts(Protocol):
+    """All that a bound needs to know of a model."""
+
+    @property
+    def longest_row(self) -> int: ...
+
+    @property
+    def can_end(self) -> bool: ...
 
 
 class Interval(NamedTuple):
@@ -34,7 +43,7 @@ def backup_noise(longest_row: int, size: float) -> float:
     return (longest_row + 6) * ROUNDOFF * size + (5e-324 * longest_row if size else 0.0)
 
 
-def interval(model: MDP, discount: float, change: Change) -> Interval:
+def interval(model: RowFacts, discount: float, change: Change) -> Interval:
     # Stored rows sum to 1 only within rounding, and to as little as 0 where an episode can end.
     slack = 2 * sum_slack(model.longest_row) + 2 * ROUNDOFF
     most, least = discount * (1 + slack), 0.0 if model.can_end else discount * (1 - slack)

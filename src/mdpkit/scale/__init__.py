@@ -1,0 +1,1 @@
+"""Models too big to write down, and too big for one machine."""
