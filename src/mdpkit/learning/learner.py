@@ -168,11 +168,19 @@ class Learner:
         self._snapshots.append(storage.Snapshot(self.episodes, self.steps, *self._estimates()))
 
     def copy(self) -> Learner:
-        """An independent learner at the same point. Keep copies to rewind."""
-        world = self.setup.model or deepcopy(self.setup.env)
-        twin = Learner(world, resume=self.result())
-        twin._agent = twin._agent._replace(journal=deepcopy(self._agent.journal))
-        return twin
+        """An independent learner at the same point."""
+        return self.bookmark()()
+
+    def bookmark(self) -> Callable[[], Learner]:
+        """A function that makes copies of the learner as it is now. Bookmarks share the episodes' records."""
+        run, env, journal = self.result(), deepcopy(self.setup.env), deepcopy(self._agent.journal)
+
+        def reopen() -> Learner:
+            twin = Learner(run.model or deepcopy(env), resume=run)
+            twin._agent = twin._agent._replace(journal=deepcopy(journal))
+            return twin
+
+        return reopen
 
     def result(self) -> Run:
         """The run so far. It does not change as learning goes on."""

@@ -38,11 +38,13 @@ class Scores(NamedTuple):
 class Judge:
     """Knows the exact values: the optimal ones, or those of the `predicted` chances."""
 
-    def __init__(self, model: MDP, predicted: Floats | None, start: Floats | None) -> None:
+    def __init__(
+        self, model: MDP, predicted: Floats | None, start: Floats | None, known: Floats | None = None
+    ) -> None:
         self.model, self.predicted = model, predicted
         target = model if predicted is None else chain_of(model, predicted)
         if target not in _optimal_values:
-            _optimal_values[target] = _solved(target)
+            _optimal_values[target] = _solved(target) if known is None else known
         self.exact = _optimal_values[target]
         self.best = float(model.start @ self.exact)
         self.counted = _reachable(_moves(target), model.start if start is None else start) & ~model.terminal

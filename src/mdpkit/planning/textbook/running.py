@@ -123,23 +123,29 @@ def _state_by_state(step: Step) -> Iterator[Step]:
     if step._source is None:
         yield step
         return
-    model, problem, old, before = step.model, step._ahead.problem, step._source, step._before
+    before = step._before
+    for state in range(len(step._source)):
+        yield (part := replace(partway(step, state), _before=before))
+        before = part._ahead
+
+
+def partway(step: Step, state: int) -> Step:
+    """A sweep as it stood just after it updated the state at this position. Any other step stays whole."""
+    model, old = step.model, step._source
+    if old is None:
+        return step
+    if state == len(old) - 1:
+        return replace(step, state=state)
     evaluating = step.kind == "evaluation sweep"
-    costs = np.where(model.terminal, len(model.actions), np.diff(model.first_pair))
-    done = np.cumsum(np.ones_like(costs) if evaluating else costs)
-    for state in range(len(old) - 1):
-        values = np.concatenate((step._values[: state + 1], old[state + 1 :]))
-        ahead = Lookahead(problem, values, step._ahead.choices if evaluating else None)
-        yield replace(
-            step,
-            state=state,
-            change=float(np.abs(values - old).max()),
-            backups=step.backups - int(done[-1] - done[state]),
-            last=False,
-            _values=values,
-            _ahead=ahead,
-            _before=before,
-            _swept=None,
-        )
-        before = ahead
-    yield replace(step, state=len(old) - 1, _before=before)
+    costs = np.where(model.terminal, len(model.actions), np.diff(model.first_pair))[state + 1 :]
+    values = np.concatenate((step._values[: state + 1], old[state + 1 :]))
+    return replace(
+        step,
+        state=state,
+        change=float(np.abs(values - old).max()),
+        backups=step.backups - (len(costs) if evaluating else int(costs.sum())),
+        last=False,
+        _values=values,
+        _ahead=Lookahead(step._ahead.problem, values, step._ahead.choices if evaluating else None),
+        _swept=None,
+    )
