@@ -23,9 +23,13 @@ LARGE = {name.removesuffix("-large"): make for name, make in workloads.SUITE.ite
 # QuantEcon factorises a matrix in every round, which on the large ones of these takes minutes or hours.
 FOR_POLICY_ITERATION = LARGE | {
     "garnet": lambda: workloads.garnet(3_000),
-    "maze": lambda: workloads.maze(200),
-    "tandem": lambda: workloads.tandem(250),
+    "maze": lambda: without_ties(workloads.maze(200)),
 }
+
+
+def without_ties(m):
+    """QuantEcon's policy iteration switches between tied actions until it reaches its cap."""
+    return m._replace(R=m.R + 1e-4 * np.random.default_rng(0).random(len(m.R)))
 
 
 def ours(m):

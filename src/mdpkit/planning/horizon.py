@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import ModelError, NotConverged
+from mdpkit.jit import in_parallel, kernel
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import ROUNDOFF, Floats, Indices, Integers, read_only
 from mdpkit.model.validation import sum_slack
@@ -132,7 +133,7 @@ def stages(
         choices = np.empty(states, np.uint32)
         change = bellman.backup(ahead, values, choices)
         if all_steps:
-            model.pair_actions.take(choices, out=kept_policies[left], mode="clip")
+            in_parallel(_record, states, 2 * states, model.pair_actions, choices, kept_policies[left])
         noise = backup_noise(model.longest_row, change.size)
         rounding = max(rounding, growth * rounding + noise)  # so that it covers every step so far
         # Each step to come changes the values by at most `growth` times the change before it.
@@ -155,6 +156,12 @@ def stages(
         message = f"rounding leaves an error bound of {error:.3g}; give a tol at least that large"
         raise NotConverged(message, stage.solution())
     yield stage
+
+
+@kernel
+def _record(low: int, high: int, pair_actions: Integers, choices: Indices, policy: Integers) -> None:
+    for state in range(low, high):
+        policy[state] = pair_actions[choices[state]]
 
 
 def _geometric_sum(ratio: float, terms: int) -> float:

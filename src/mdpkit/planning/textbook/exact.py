@@ -1,5 +1,6 @@
 """A policy's values, as nearly as float64 can hold them."""
 
+import itertools
 import math
 
 import numpy as np
@@ -13,6 +14,8 @@ from mdpkit.planning.linear import PolicyEquations
 from mdpkit.planning.textbook import loops
 
 MOST_REFINEMENTS = 50
+LARGE_POLICY = 50_000  # transitions; below this, solving the equations always costs little
+FAST_MIXING = 0.7  # the most of its span that a change may keep from sweep to sweep
 
 
 class ExactEvaluation:
@@ -21,12 +24,17 @@ class ExactEvaluation:
     def __init__(self, model: MDP, bellman: Bellman) -> None:
         self.model, self.bellman = model, bellman
         self.equations = PolicyEquations(bellman.discount)
+        self.mixes_fast = bellman.policy_work > LARGE_POLICY and bellman.discount < 1 and not model.can_end
 
     def values(self, choices: Indices, guess: Floats) -> tuple[Floats, float]:
         """The values, and how much more than rounding they may make a tie look like a gain.
 
         Each pass solves for the correction that the residual calls for, until only rounding is left.
         """
+        if self.mixes_fast:
+            guess, span = self._swept(choices, guess)
+            if self.mixes_fast:
+                return guess, 2 * span
         graph = policy_graph(self.model.rows, choices)
         if self.bellman.discount == 1:  # a loop that pays nothing is worth 0, but its equations do not say so
             idle = loops.idle(self.model, choices)
@@ -41,3 +49,18 @@ class ExactEvaluation:
             values = values + self.equations.solve(graph, residual, min(0.1, noise / size))
             before = size if passes else math.inf
         return values, 0.0 if self.equations.was_exact and size <= noise else 2 * size
+
+    def _swept(self, choices: Indices, values: Floats) -> tuple[Floats, float]:
+        """Where the chain mixes fast, a few sweeps leave only a constant to add. Otherwise give up."""
+        discount, first_span = self.bellman.discount, math.nan
+        values, out = values.copy(), np.empty_like(values)
+        for sweep in itertools.count():
+            change = self.bellman.follow(values, out, choices)
+            values, out, span = out, values, change.high - change.low
+            if span <= backup_noise(self.model.longest_row, change.size) / 2:
+                break
+            first_span = first_span if sweep else span
+            if span > 4 * first_span * FAST_MIXING**sweep:
+                self.mixes_fast = False
+                return values, span
+        return values + discount / (1 - discount) * (change.low + change.high) / 2, span
