@@ -1,11 +1,12 @@
 """The planning verbs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, overload
 
 from mdpkit.errors import Interrupted, ModelError, NotConverged
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import pair_chances
+from mdpkit.model.pomdp import POMDP
 from mdpkit.planning import automatic, average, textbook
 from mdpkit.planning import horizon as finite_horizon
 from mdpkit.planning.driver import Progress, Stage, drive
@@ -25,6 +26,8 @@ from mdpkit.planning.textbook import (
     ValueIteration,
 )
 from mdpkit.planning.visits import expected_visits, termination_chance
+from mdpkit.pomdp import solving as belief_solver
+from mdpkit.pomdp.solution import BeliefSolution
 from mdpkit.simulation import episodes as simulator
 from mdpkit.simulation.result import Simulation
 
@@ -54,9 +57,13 @@ __all__ = [
 ]
 
 
-def solve(
-    model: MDP,
-    method: Method | None = None,
+@overload
+def solve(model: MDP, method: Method | None = None, **options: Any) -> Solution: ...
+@overload
+def solve(model: POMDP, method: belief_solver.QMDP | None = None, **options: Any) -> BeliefSolution: ...
+def solve(  # type: ignore[misc]
+    model: MDP | POMDP,
+    method: Any = None,
     *,
     tol: float | None = None,
     horizon: int | None = None,
@@ -65,7 +72,7 @@ def solve(
     criterion: str = "total",
     time_limit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
-) -> Solution:
+) -> Solution | BeliefSolution:
     """Optimal values and a policy, with max|values - V*| <= `error_bound` proven.
 
     With no `method` the bound is within `tol`, by default 1e-6 * min(1, max|V*|), or `NotConverged`
@@ -74,7 +81,14 @@ def solve(
     The `criterion` is the "total" of the rewards, at the model's discount, or their long-run "average".
     With a `horizon`, the total is over that many steps, followed by `terminal_values`. `all_steps` keeps
     every step's values and policy as they are found, rather than computing them again on request.
+
+    A POMDP gets a policy over beliefs, and `lower` and `upper` bounds on its value at the start. They
+    are within `tol` of each other unless the time limit comes first, by default at 30 seconds.
     """
+    if isinstance(model, POMDP):
+        if criterion not in ("total", "discounted") or terminal_values is not None:
+            raise ModelError("a POMDP is solved for its total reward, with no terminal_values")
+        return belief_solver.solve(model, method, tol, horizon, time_limit, progress)
     _check_request(model, method, horizon, criterion, terminal_values is not None or all_steps)
     stages: Iterable[Stage[Solution]]
     if horizon is not None:
@@ -146,7 +160,7 @@ def explain(subject: Any, state: Any, values: Any = None) -> Explanation:
 
 
 def simulate(
-    model: MDP,
+    model: MDP | POMDP,
     policy: Any,
     *,
     episodes: int = 1000,
@@ -162,7 +176,15 @@ def simulate(
     model ends it, at one of the states in `until`, or after `max_steps`: by default 1,000, or the
     horizon of a finite-horizon solution. With no `seed`, one is drawn and kept in the result.
     Paths are kept for the first two million steps; `paths=True` keeps all, and `False` none.
+
+    A POMDP's policy is its solution, a function from a belief to an action, or one action.
     """
+    if isinstance(model, POMDP):
+        from mdpkit.pomdp import episodes as belief_simulator
+
+        if until is not None:
+            raise ModelError("`until` does not apply to a POMDP, whose state is hidden")
+        return belief_simulator.simulate(model, policy, episodes, max_steps, seed, start, paths)
     _check_model(model)
     return simulator.simulate(
         model,
@@ -177,6 +199,8 @@ def simulate(
 
 
 def _check_model(model: object) -> None:
+    if isinstance(model, POMDP):
+        raise ModelError("this needs an MDP; for a POMDP use solve or simulate, or give its hidden model.mdp")
     if not isinstance(model, MDP):
         raise ModelError(
             f"this needs an MDP, but was given a {type(model).__name__}; "

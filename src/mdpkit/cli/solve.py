@@ -31,13 +31,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    chosen_form(args)
     model = load_model(args)
     if not isinstance(model, MDP):
         from mdpkit.cli import solve_pomdp
 
         solve_pomdp.run(model, args)
         return
+    chosen_form(args)
     if model.discount is None and args.horizon is None and args.criterion is None:
         raise ModelError(
             f"{args.model} has no discount; give --discount (such as 0.95), --horizon or --criterion average"

@@ -61,7 +61,8 @@ def save(thing: Any, path: FilePath) -> None:
     """Write a model or a result, completely or not at all.
 
     .npz holds anything, exactly. .csv and .tsv hold a model's transitions, or a solution's values and
-    policy. .toml holds a grid world, and .pomdp a POMDP.
+    policy. .toml holds a grid world, and .pomdp a POMDP. Of a POMDP's solution, .alpha holds the
+    vectors and .dot the policy graph.
     """
     _check_path(path)
     suffix = suffix_of(path)
@@ -77,9 +78,13 @@ def save(thing: Any, path: FilePath) -> None:
         with replacing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
             file.write(grid_text(thing))
     elif suffix in CASSANDRA:
-        from mdpkit.formats import cassandra
+        from mdpkit.formats import cassandra_writer
 
-        cassandra.write(thing, path)
+        cassandra_writer.write(thing, path)
+    elif suffix in (".alpha", ".dot"):
+        from mdpkit.formats import alpha
+
+        (alpha.write if suffix == ".alpha" else alpha.write_graph)(thing, path)
     else:
         raise ModelError(
             f"cannot save this {type(thing).__name__} as {path}; use .npz for anything, .csv or .tsv for "

@@ -39,7 +39,7 @@ def stages(model: MDP, tol: float | None = None) -> Iterator[Reached]:
     count = 0
     # The bias is less exact than the gain, by about the mixing time, so the default has digits to spare.
     share = 0.25 if tol else 1e-3
-    for gains in loop_gains(whole, loops, model.longest_row, share * tolerance(tol, 1.0)):  # noqa: B020
+    for gains in loop_gains(whole, loops, model.longest_row, share * tolerance(tol, 1.0)):
         count += 1
         yield _rough(model, gains, count)
         if gains.error <= share * tolerance(tol, float(np.abs(gains.middle).max())):

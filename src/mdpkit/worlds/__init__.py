@@ -1,5 +1,6 @@
 """Grid worlds, and the named problems of the classic exercises."""
 
 from mdpkit.worlds.classics import circle, drift, hazard, robot, walker
+from mdpkit.worlds.tiger import tiger
 
-__all__ = ["circle", "drift", "hazard", "robot", "walker"]
+__all__ = ["circle", "drift", "hazard", "robot", "tiger", "walker"]

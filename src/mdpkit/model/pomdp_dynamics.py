@@ -1,0 +1,92 @@
+"""A POMDP's numbers without its names, in the form that kernels take."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpkit.model.mdp import MDP
+from mdpkit.model.types import Floats, Indices, Integers, read_only
+from mdpkit.model.validation import row_sums
+
+if TYPE_CHECKING:
+    from mdpkit.model.pomdp import POMDP
+
+
+class Dynamics(NamedTuple):
+    """Moves, signals and rewards, each with a row `action * states + state`.
+
+    The moves are the transitions after which the episode goes on, so a row of them sums to at most 1.
+    Rewards are to be maximised, and include the discounted value of any terminal state reached.
+    """
+
+    states: int
+    actions: int
+    observations: int
+    discount: float  # 1 if the model has none
+    first_move: Indices
+    next_states: Indices
+    move_chances: Floats
+    first_signal: Indices
+    signals: Indices
+    signal_chances: Floats
+    rewards: Floats
+
+
+def dynamics_of(model: POMDP) -> Dynamics:
+    mdp, rows = model.mdp, model.mdp.rows
+    states, actions = len(mdp.states), len(mdp.actions)
+    discount = 1.0 if mdp.discount is None else mdp.discount
+    terminal_values = rows.rewards[mdp.first_pair[:-1]] * mdp.terminal
+    final = row_sums(rows.weights * terminal_values[mdp.next_states], mdp.first_transition)
+    going_on = np.flatnonzero((rows.weights > 0) & ~mdp.terminal[mdp.next_states])
+    pairs = owners(mdp.first_transition)[going_on]
+    keys = mdp.pair_actions[pairs].astype(np.int64) * states + mdp.pair_states[pairs]
+    moves = going_on[np.argsort(keys, kind="stable")]
+    return Dynamics(
+        states,
+        actions,
+        len(model.observations),
+        discount,
+        first_move=read_only(starts(np.bincount(keys, minlength=states * actions))),
+        next_states=read_only(mdp.next_states[moves]),
+        move_chances=read_only(rows.weights[moves]),
+        first_signal=model.first_signal,
+        signals=model.signals,
+        signal_chances=model.signal_chances,
+        rewards=read_only(reward_table(mdp, rows.rewards + discount * final).ravel()),
+    )
+
+
+def reward_table(mdp: MDP, by_pair: Floats) -> Floats:
+    """Numbers held by pair, as an (actions, states) table."""
+    return np.ascontiguousarray(mdp.by_state_and_action(by_pair, np.nan).T)
+
+
+def arrival_rows(mdp: MDP) -> Integers:
+    """For each transition, the sensor's row that it leads to."""
+    actions = mdp.pair_actions[owners(mdp.first_transition)].astype(np.int64)
+    return actions * len(mdp.states) + mdp.next_states
+
+
+def starts(lengths: NDArray[Any]) -> Indices:
+    """Where rows of these lengths begin, and where the last ends."""
+    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64))).astype(np.uint32)
+
+
+def owners(first: NDArray[Any]) -> Indices:
+    """The row of each entry."""
+    return np.repeat(np.arange(len(first) - 1, dtype=np.uint32), np.diff(first))
+
+
+def entries_by_row(first: Indices, row: int, count: int) -> tuple[Indices, slice]:
+    """The entries of `count` rows from `row` on, with the row of each counted from there."""
+    return owners(first[row : row + count + 1]), slice(first[row], first[row + count])
+
+
+def spans(begins: NDArray[Any], lengths: NDArray[Any]) -> Integers:
+    """The ranges from each of `begins`, of these lengths, end to end."""
+    lengths = lengths.astype(np.int64)
+    return np.repeat(begins - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

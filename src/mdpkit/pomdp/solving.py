@@ -1,0 +1,74 @@
+"""Choose a POMDP solver, and run it within a time limit."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.pomdp import POMDP
+from mdpkit.planning.driver import Progress, check_positive, drive
+from mdpkit.pomdp.solution import BeliefSolution, default_tol, rounding_of_a_backup, solution_from
+
+DEFAULT_TIME_LIMIT = 30.0  # seconds
+
+
+@dataclass(frozen=True)
+class QMDP:
+    """Act as if the state will be visible after this step: a fast baseline that never pays to look.
+
+    Its vectors overestimate. The bounds still hold for V*, but the policy may earn less than both.
+    """
+
+
+def solve(
+    model: POMDP,
+    method: Any,
+    tol: float | None,
+    horizon: int | None,
+    time_limit: float | None,
+    progress: Callable[[Progress], object] | None,
+) -> BeliefSolution:
+    from mdpkit.pomdp import exact, point_based
+
+    check_positive(tol, "tol")
+    if method is not None:
+        if not isinstance(method, QMDP):
+            raise ModelError(
+                f"{method!r} is not a method for POMDPs; give QMDP(), or none, or solve model.mdp"
+            )
+        if horizon is not None:
+            raise ModelError("QMDP takes no horizon; leave out one of the two")
+        return _qmdp(model, tol)
+    stages: Any = point_based.stages(model, tol) if horizon is None else exact.stages(model, horizon, tol)
+    solution: BeliefSolution = drive(
+        stages, DEFAULT_TIME_LIMIT if time_limit is None else time_limit, progress
+    )
+    if time_limit is None and not solution.converged:
+        logging.getLogger("mdpkit").warning(
+            "mdpkit: stopped with a gap of %.3g left: the value is from %.8g to %.8g. "
+            "The time limit is %g s unless you give another.",
+            *(solution.error_bound, solution.lower, solution.upper, DEFAULT_TIME_LIMIT),
+        )
+    return solution
+
+
+def _qmdp(model: POMDP, tol: float | None) -> BeliefSolution:
+    from mdpkit.pomdp import baselines
+
+    vectors = baselines.qmdp_vectors(model, tol)
+    blind, _ = baselines.blind_vectors(model.dynamics, tol)
+    rounding = rounding_of_a_backup(model, max(np.abs(vectors).max(), np.abs(blind).max()))
+    low, high = (blind @ model.start).max() - rounding, (vectors @ model.start).max() + rounding
+    return solution_from(
+        model,
+        [(vectors, np.arange(len(vectors)))],
+        (low, high),
+        converged=bool(high - low <= (tol or default_tol(low, high, rounding))),
+        iterations=1,
+        method="QMDP",
+    )
