@@ -20,6 +20,7 @@ from mdpkit.learning.run import Run
 from mdpkit.learning.scoring import Judge
 from mdpkit.learning.settings import Span, as_text, count, number
 from mdpkit.learning.training import Budget, budget_for, train
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import suggestion
 from mdpkit.model.types import Floats, Integers, read_only
@@ -44,7 +45,7 @@ class Band(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Comparison:
+class Comparison(Displayed):
     """The arrays are indexed by setting, then seed, then time or state. What does not apply is NaN."""
 
     model: MDP | None

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mdpkit.errors import ModelError
 from mdpkit.learning.environment import outline
 from mdpkit.learning.scoring import Judge, Scores
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
 
@@ -25,7 +26,7 @@ class Path(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimate:
+class Estimate(Displayed):
     """What a learner believed at one moment, in the order of `states` and `actions`.
 
     A rule that only predicts has no Q and no policy: they are None.

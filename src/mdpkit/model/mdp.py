@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model import validation
+from mdpkit.model.display import Displayed
 from mdpkit.model.names import Names
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
@@ -20,7 +21,7 @@ NO_ACTION = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MDP:
+class MDP(Displayed):
     """An immutable finite Markov decision process. Make one with `load` or a `from_...` function.
 
     A *pair* is a state with one of its actions. State `s` owns the pairs from `first_pair[s]` up to

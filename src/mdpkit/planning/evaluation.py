@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.names import Names
 from mdpkit.model.policy import pair_chances
@@ -22,7 +23,7 @@ from mdpkit.planning.solution import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation:
+class Evaluation(Displayed):
     """A policy's values in the order of `model.states`, proven to within `error_bound`.
 
     Under the average criterion the bound covers `gain`, and `values` is the bias.

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
+from mdpkit.model.policy import pair_chances
 from mdpkit.model.types import ROUNDOFF, Flags, Floats, Integers, read_only
 from mdpkit.planning.backup import action_values
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution:
+class Solution(Displayed):
     """Values and a policy in the order of `model.states`, with max|values - V*| <= `error_bound`.
 
     `policy` holds positions in `model.actions`, and -1 for terminal states. Under the average
@@ -43,6 +45,11 @@ class Solution:
         pairs = self.model.pairs_of(self.model.states.index(state))
         actions = self.model.pair_actions[pairs][self.optimal_pairs[pairs]]
         return [self.model.actions[action] for action in actions.tolist() if action != NO_ACTION]
+
+    def mistakes(self, policy: Any) -> list[Any]:
+        """The states in which a policy, in any form, may take an action that is proven not optimal."""
+        wrong = (pair_chances(self.model, policy) > 0) & ~self.optimal_pairs
+        return [self.model.states[state] for state in np.unique(self.model.pair_states[wrong]).tolist()]
 
     def q_values(self, state: Any) -> dict[Any, float]:
         """The value of each action that a state has."""

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from mdpkit.errors import ModelError
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Flags, Floats, Indices, Integers
 from mdpkit.planning.settings import check_count
@@ -27,7 +28,7 @@ class Path(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Simulation:
+class Simulation(Displayed):
     """Episodes of one policy. Returns are in the model's own sign: costs, if it minimises."""
 
     model: MDP

@@ -71,6 +71,11 @@ class Layout:
         image[~self.walls] = by_state
         return image
 
+    def marked(self, symbol: str) -> list[str]:
+        """The names of the states that the map shows with this symbol."""
+        shown = np.array(self.symbols)[self.kinds] == symbol
+        return [CellNames(self)[state] for state in np.flatnonzero(shown[~self.walls]).tolist()]
+
     def coordinates(self, cell: int) -> tuple[int, int]:
         """The x and y of a place in the flattened image."""
         row, column = divmod(cell, self.shape[1])

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
 from mdpkit.planning.backup import Change, action_values
@@ -52,7 +53,7 @@ class Lookahead:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Step:
+class Step(Displayed):
     """What `iterate` yields. Its arrays never change, and it does not keep earlier steps alive."""
 
     kind: Kind

@@ -1,0 +1,86 @@
+"""What there is to draw in each kind of result."""
+
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.mdp import MDP, NO_ACTION
+from mdpkit.model.policy import pair_chances
+from mdpkit.model.types import Flags, Floats
+from mdpkit.model.validation import as_floats
+from mdpkit.planning.greedy import tied_pairs
+from mdpkit.planning.solution import Solution
+
+
+def model_of(subject: Any) -> MDP:
+    """The MDP behind a model or a result: for a POMDP, its hidden process."""
+    model = getattr(subject, "frame", None) or getattr(subject, "model", subject)
+    model = getattr(model, "mdp", model)
+    if not isinstance(model, MDP):
+        raise ModelError(
+            f"cannot draw a {type(subject).__name__}; give a result, or a model and then the numbers"
+        )
+    return model
+
+
+def by_state(subject: Any, given: Any, attribute: str) -> Floats:
+    """The numbers given, or else the subject's own."""
+    states = model_of(subject).states
+    if given is None and (given := getattr(subject, attribute, None)) is None:
+        raise ModelError(
+            f"a {type(subject).__name__} has no {attribute.replace('_', ' ')}; "
+            "give a result that has, or a number for each state"
+        )
+    numbers = as_floats(given, "the numbers to draw")
+    if numbers.shape != (len(states),):
+        raise ModelError(f"the numbers have shape {numbers.shape}, but there are {len(states):,} states")
+    return numbers
+
+
+def has_policy(subject: Any) -> bool:
+    return getattr(subject, "policy", None) is not None
+
+
+def chosen_pairs(subject: Any, policy: Any = None) -> Flags:
+    """The pairs that a policy takes, or that tie with those."""
+    model = model_of(subject)
+    if policy is None and not has_policy(subject):
+        raise ModelError(f"this {type(subject).__name__} has no policy; give a solution, or a policy too")
+    chosen: Flags
+    if policy is not None:
+        chosen = pair_chances(model, policy) > 0
+    elif isinstance(subject, Solution):
+        chosen = _best_pairs(subject)
+    elif hasattr(subject, "greedy_pairs") and not getattr(subject, "kind", "").startswith("evaluat"):
+        chosen = subject.greedy_pairs
+    else:
+        chosen = pair_chances(model, subject) > 0
+    return chosen & (model.pair_actions != NO_ACTION)
+
+
+def _best_pairs(solution: Solution) -> Flags:
+    if solution.converged:
+        return solution.optimal_pairs
+    # A loose bound rules nothing out, and would make every action look tied.
+    model = solution.model
+    values, q = model.sign * solution.values, model.sign * solution.pair_values
+    taken: Flags = model.pair_actions == solution.policy[model.pair_states]
+    return tied_pairs(model, model.discount or 1.0, values, q) | taken
+
+
+def value_word(model: MDP) -> str:
+    return "cost" if model.minimize else "value"
+
+
+def state_columns(model: MDP) -> dict[str, Any]:
+    if model.layout is None:
+        return {"state": model.states}
+    x, y = positions(model)
+    return {"state": model.states, "x": x, "y": y}
+
+
+def positions(model: MDP, states: Any = slice(None)) -> tuple[Any, Any]:
+    """The x and y of a grid's states."""
+    x, y = model.layout.coordinates(model.layout.cells[states].astype(np.int64))
+    return x, y
