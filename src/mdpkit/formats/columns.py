@@ -1,4 +1,4 @@
-"""Columns held as lists, NumPy arrays, pandas series or Arrow arrays, reduced to NumPy.
+"""Columns held as lists, NumPy arrays or Arrow arrays, reduced to NumPy.
 
 Nothing here interprets a cell. A column becomes its distinct cells and a code for each row, so that
 the rules for reading cells are written once, in Python, and applied once to each distinct cell.
@@ -14,6 +14,8 @@ from mdpkit.model.types import Floats, Integers
 
 Column = Any
 
+LONG_COLUMN = 20_000  # rows that repay compiled code
+
 
 class Coded(NamedTuple):
     """Row `i` holds `cells[codes[i]]`. The cells are distinct, in order of first appearance."""
@@ -24,39 +26,34 @@ class Coded(NamedTuple):
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 
-    def renamed(self, cells: list[Any]) -> "Coded":
-        """With each cell replaced by its counterpart, merging those that become equal."""
+    def mapped(self, function: Callable[[Any], Hashable]) -> "Coded":
+        """With each cell replaced, and those merged that become equal."""
+        cells = list(map(function, self.cells))
         if cells == self.cells:
-            return self
+            return Coded(cells, self.codes)
         merged = _encode_list(cells)
         return Coded(merged.cells, merged.codes[self.codes])
-
-    def mapped(self, function: Callable[[Any], Hashable]) -> "Coded":
-        return self.renamed(list(map(function, self.cells)))
 
 
 def encode(*columns: Column) -> Coded:
     """The columns, one after the other."""
-    if all(_is_arrow(column) and column.type == columns[0].type for column in columns):
-        return _encode_arrow(columns)
-    if len(columns) > 1:
-        parts = [encode(column) for column in columns]
-        joint = _encode_list([cell for part in parts for cell in part.cells])
-        offsets = np.cumsum([0, *(len(part.cells) for part in parts[:-1])])
-        codes = [joint.codes[offset:][part.codes] for part, offset in zip(parts, offsets, strict=True)]
-        return Coded(joint.cells, np.concatenate(codes))
-    (column,) = columns
-    if hasattr(column, "factorize"):
-        codes, cells = column.factorize(use_na_sentinel=False)
-        return Coded(cells.tolist(), np.asarray(codes))
-    return _encode_list(column.tolist() if isinstance(column, np.ndarray) else column)
+    if all(map(_is_arrow, columns)) and len(columns[0]) > LONG_COLUMN:
+        from mdpkit.formats import arrow
+
+        if (encoded := arrow.encode(columns)) is not None:
+            return Coded(*encoded)
+    if all(_kind(column) in "iub" for column in columns):
+        return _encode_whole_numbers(np.concatenate(columns))
+    return _encode_list([cell for column in columns for cell in cells_of(column)])
 
 
 def plain_numbers(column: Column, decimal: str | None) -> Floats | None:
     """The whole column at once, if it holds only numbers, or text that needs no interpreting."""
     if _is_arrow(column):
-        return _arrow_numbers(column, decimal)
-    if getattr(getattr(column, "dtype", None), "kind", "O") in "iuf" and isinstance(column.dtype, np.dtype):
+        from mdpkit.formats import arrow
+
+        return arrow.numbers(column, decimal)
+    if _kind(column) in "iuf":
         return np.array(column, dtype=np.float64)
     kinds = set(map(type, column))
     try:
@@ -67,13 +64,20 @@ def plain_numbers(column: Column, decimal: str | None) -> Floats | None:
     return None
 
 
-def head(column: Column, count: int) -> list[Any]:
-    """The first cells."""
-    return column[:count].to_pylist() if _is_arrow(column) else list(getattr(column, "iloc", column)[:count])
+def cells_of(column: Column) -> Sequence[Any]:
+    if _is_arrow(column):
+        from mdpkit.formats import arrow
+
+        return arrow.cells(column)
+    return column.tolist() if isinstance(column, np.ndarray) else column  # type: ignore[no-any-return]
 
 
 def _is_arrow(column: Column) -> bool:
     return hasattr(column, "chunks")
+
+
+def _kind(column: Column) -> str:
+    return column.dtype.kind if isinstance(column, np.ndarray) and column.ndim == 1 else "O"
 
 
 def _encode_list(column: Sequence[Any]) -> Coded:
@@ -84,26 +88,12 @@ def _encode_list(column: Sequence[Any]) -> Coded:
     return Coded(list(positions), np.fromiter(map(positions.__getitem__, column), np.int32, len(column)))
 
 
-def _encode_arrow(columns: Sequence[Column]) -> Coded:
-    import pyarrow as pa
-
-    joined = pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
-    if pa.types.is_dictionary(joined.type):
-        joined = joined.cast(joined.type.value_type)
-    chunks = joined.dictionary_encode(null_encoding="encode").chunks
-    codes = np.concatenate([np.from_dlpack(chunk.indices) for chunk in chunks])
-    return Coded(chunks[-1].dictionary.to_pylist(), codes)
-
-
-def _arrow_numbers(column: Column, decimal: str | None) -> Floats | None:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    try:
-        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            if decimal is None or (decimal == "," and pc.any(pc.match_substring(column, ".")).as_py()):
-                return None
-            column = pc.replace_substring(column, ",", ".") if decimal == "," else column
-        return np.concatenate([np.from_dlpack(chunk) for chunk in column.cast(pa.float64()).chunks])
-    except pa.ArrowException:
-        return None
+def _encode_whole_numbers(column: Any) -> Coded:
+    """These are sorted instead."""
+    if column.dtype.kind == "f" or not 0 <= column.min() <= column.max() < 4 * len(column):
+        cells, codes = np.unique(column, return_inverse=True)
+        return Coded(cells.tolist(), codes)
+    column = column.view(np.uint8) if column.dtype == bool else column
+    present = np.zeros(int(column.max()) + 1, bool)
+    present[column] = True
+    return Coded(np.flatnonzero(present).tolist(), (np.cumsum(present, dtype=np.int32) - 1)[column])

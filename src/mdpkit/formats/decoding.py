@@ -12,15 +12,23 @@ MAX_FILE_BYTES = 16 * 2**30
 
 
 def read_text(path: FilePath) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252, with plain newlines."""
+    """The text of a file, with plain newlines."""
+    with reading(path), open(path, "rb") as file, naming(path):
+        return plain_newlines(decode(file.read()))
+
+
+def decode(data: bytes) -> str:
+    """UTF-8 or UTF-16 if it can be, and otherwise Windows-1252, which almost any bytes can be."""
     from charset_normalizer import from_bytes
 
-    with reading(path), open(path, "rb") as file:
-        data = file.read()
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    text = "\0" if match is None else str(match)
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    text = str(min(matches, key=lambda match: match.encoding == "cp1252", default="\0"))
     if "\0" in text:
-        raise ModelError(f"{path} is not text in a known encoding; save it as UTF-8")
+        raise ModelError("this is not text in a known encoding; save it as CSV or text in UTF-8")
+    return text
+
+
+def plain_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

@@ -1,52 +1,97 @@
 """Tables in text files, with commas, semicolons or tabs between the cells.
 
 Python's `csv` module reads small files, and explains faulty ones. Arrow reads large ones, which
-repay the time that it takes to import. Both give the cells as text, exactly as typed.
+repay the time that it takes to import.
 """
 
 import csv
 import io
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.columns import Column
-from mdpkit.formats.decoding import FilePath, read_text
+from mdpkit.formats.decoding import FilePath, decode, plain_newlines, read_text, reading
 from mdpkit.formats.headings import Schema
-from mdpkit.formats.table import Table
+from mdpkit.formats.table import NUMBER_ROLES, Table
 
 DELIMITERS = ",;\t|"
 TITLE_LINES = 100  # the most that may stand above the header
-LARGE_TEXT = 1_000_000  # characters
+HEAD = 100_000  # bytes in which to look for it
+LARGE_FILE = 1_000_000
 
 
 def read_delimited(path: FilePath, schema: Schema, decimal: str | None = None) -> Table:
-    text = read_text(path)
+    with reading(path):
+        large = os.path.getsize(path) > LARGE_FILE
+        table = _read_large(path, schema, decimal) if large else None
+    return table or _read_rows(read_text(path), schema, decimal)
+
+
+class _Layout(NamedTuple):
+    delimiter: str
+    skipped: int  # lines, up to the end of the header
+    width: int
+    positions: dict[str, int]
+
+
+def _read_rows(text: str, schema: Schema, decimal: str | None) -> Table:
+    layout = _layout(text, schema)
+    columns: dict[str, Column] = {role: [] for role in layout.positions}
+    targets = [(columns[role].append, position) for role, position in layout.positions.items()]
+    for _, cells in _rows(text, layout):
+        for append, position in targets:
+            append(cells[position])
+    return Table(
+        columns,
+        place=lambda row: _place(text, layout, row),
+        from_file=True,
+        usual_decimal=None if layout.delimiter == ";" else ".",
+        given_decimal=decimal,
+    )
+
+
+def _read_large(path: FilePath, schema: Schema, decimal: str | None) -> Table | None:
+    """The first rows, read as a small file, tell Arrow how to read the rest."""
+    import mmap
+
+    from mdpkit.formats import arrow
+
+    with open(path, "rb") as file:
+        data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if b"\0" in data[:HEAD]:  # Arrow cannot split UTF-16
+        data = read_text(path).encode()
+    lines = data[:HEAD].splitlines(keepends=True)[:-1]
+    head = plain_newlines(decode(b"".join(lines)))
+    try:
+        layout, sample = _layout(head, schema), _read_rows(head, schema, decimal)
+    except ModelError:
+        return None
+    if f'{layout.delimiter} "' in head:  # Arrow would take these quotation marks for part of the cell
+        return None
+    numeric = [position for role, position in layout.positions.items() if role in NUMBER_ROLES]
+    body = memoryview(data)[sum(map(len, lines[: layout.skipped])) :]
+    columns = arrow.read_csv(body, layout.delimiter, layout.width, numeric, sample.early_decimal)
+    return columns and replace(  # type: ignore[no-any-return]
+        sample,
+        columns={role: columns[position] for role, position in layout.positions.items()},
+        place=lambda row: _place(read_text(path), layout, row),
+    )
+
+
+def _layout(text: str, schema: Schema) -> _Layout:
     delimiter, skipped, header = _find_header(text, schema)
     try:
-        positions = schema.positions(header)
+        return _Layout(delimiter, skipped, len(header), schema.positions(header))
     except ModelError as error:
         raise ModelError(f"line {skipped}: {error}") from None
 
-    def rows() -> Iterator[tuple[int, list[str]]]:
-        return _rows(text, delimiter, skipped, len(header))
 
-    columns = None
-    if len(text) > LARGE_TEXT:
-        columns = _arrow_columns(text, delimiter, skipped, len(header), positions)
-    if columns is None:
-        columns = {role: [] for role in positions}
-        for _, cells in rows():
-            for role, position in positions.items():
-                columns[role].append(cells[position].strip())
-    return Table(
-        columns,
-        place=lambda row: f"line {next(islice(rows(), row, None))[0]}",
-        from_file=True,
-        usual_decimal=None if delimiter == ";" else ".",
-        given_decimal=decimal,
-    )
+def _place(text: str, layout: _Layout, row: int) -> str:
+    return f"line {next(islice(_rows(text, layout), row, None))[0]}"
 
 
 def is_blank(cells: Sequence[Any]) -> bool:
@@ -59,7 +104,7 @@ def _find_header(text: str, schema: Schema) -> tuple[str, int, list[str]]:
     """The delimiter, last line and cells of the first row that names the columns, or comes nearest."""
     candidates = []
     for delimiter in DELIMITERS:
-        reader = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text[:HEAD]), delimiter=delimiter, skipinitialspace=True)
         for cells in islice(reader, TITLE_LINES + 1):
             if not is_blank(cells):
                 candidates.append(
@@ -73,8 +118,9 @@ def _find_header(text: str, schema: Schema) -> tuple[str, int, list[str]]:
     return delimiter, line, cells
 
 
-def _rows(text: str, delimiter: str, skipped: int, width: int) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
     """Each row below the header, with its line."""
+    delimiter, skipped, width, _ = layout
     reader = csv.reader(islice(_lines(text), skipped, None), delimiter=delimiter, skipinitialspace=True)
     line = skipped + 1
     try:
@@ -105,34 +151,3 @@ def _lines(text: str) -> Iterator[str]:
         end = text.find("\n", begin) + 1 or len(text)
         yield text[begin:end]
         begin = end
-
-
-def _arrow_columns(
-    text: str, delimiter: str, skipped: int, width: int, positions: dict[str, int]
-) -> dict[str, Column] | None:
-    """The columns of a file whose rows are all regular, or else None."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    from pyarrow import csv as arrow_csv
-
-    quoted = '"' in text
-    if quoted and ' "' in text:  # Arrow would take these quotation marks for part of the cell
-        return None
-    above = len("".join(islice(_lines(text), skipped)).encode())
-    names = [str(position) for position in range(width)]
-    try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(text.encode())[above:],
-            arrow_csv.ReadOptions(column_names=names, block_size=1 << 22),
-            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if quoted and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns):
-        return None
-    if pc.min(pc.binary_length(table.column(positions["action"]))).as_py() == 0:
-        joined = pc.binary_join_element_wise(*table.columns[1:], "")
-        blank_rest = pc.match_substring_regex(joined, r"^\s*$")
-        table = table.filter(pc.invert(pc.and_(blank_rest, pc.match_substring_regex(table[0], r"^\s*(#|$)"))))
-    return {role: table.column(position) for role, position in positions.items()}

@@ -42,7 +42,7 @@ def from_function(
         raise ModelError(f"max_states is {max_states!r}; it must be a whole number above 0")
     chances = _start_chances(start)
     search = _Search(outcomes, int(max_states))
-    search.run(list(chances), _actions_function(actions), _terminal_test(terminal))
+    search.run(list(chances), _actions_function(actions), _terminal_test(terminal, next(iter(chances))))
     lengths = np.diff(search.pair_ends, prepend=0)
     ends = np.zeros(len(search.next_states), bool)
     ends[search.endings] = True
@@ -187,9 +187,11 @@ def _actions_function(actions: Any) -> Callable[[Any], Any]:
     return lambda state: everywhere
 
 
-def _terminal_test(terminal: Any) -> Callable[[Any], Any]:
+def _terminal_test(terminal: Any, start: Any) -> Callable[[Any], Any]:
     if callable(terminal):
         return terminal  # type: ignore[no-any-return]
     if isinstance(terminal, str) or not isinstance(terminal, Iterable):
         return {terminal}.__contains__
+    if isinstance(terminal, tuple) and terminal and isinstance(start, tuple):
+        return {terminal, *terminal}.__contains__  # one state, or a tuple of them
     return set(terminal).__contains__

@@ -42,7 +42,7 @@ def _as_columns(source: Any, schema: Schema) -> tuple[Sequence[Any], Sequence[An
             if schema.missing(list(source.columns)) and any(source.index.names)
             else source
         )
-        return list(frame.columns), [column for _, column in frame.items()]
+        return list(frame.columns), [_from_pandas(column) for _, column in frame.items()]
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):  # Polars, Arrow and the like
         import pyarrow as pa
 
@@ -54,11 +54,17 @@ def _as_columns(source: Any, schema: Schema) -> tuple[Sequence[Any], Sequence[An
         if not all(isinstance(column, Iterable) for column in source.values()):
             raise ModelError("a table given as a mapping needs a list of cells for each column")
         return list(source), [
-            column if hasattr(column, "dtype") else list(column) for column in source.values()
+            column if isinstance(column, np.ndarray) else list(column) for column in source.values()
         ]
     if not isinstance(source, Iterable):
         raise ModelError(f"a table is a file, a data frame or a list of rows, not {type(source).__name__}")
     return _transposed(source.tolist() if isinstance(source, np.ndarray) else list(source), schema)
+
+
+def _from_pandas(series: Any) -> Any:
+    if getattr(series.dtype, "storage", None) == "pyarrow":
+        return series.array.__arrow_array__()
+    return series.to_numpy() if series.dtype.kind in "iufb" else series.to_numpy(object)
 
 
 def _transposed(rows: list[Any], schema: Schema) -> tuple[Sequence[Any], Sequence[Any]]:

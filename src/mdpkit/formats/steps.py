@@ -1,13 +1,15 @@
 """The states and actions of a table whose rows are steps: transitions of a model, or of a log."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.columns import Coded
-from mdpkit.formats.table import Table
+from mdpkit.formats.table import Table, first_spellings, joined
 from mdpkit.model.names import Names, suggestion
 from mdpkit.model.types import Flags, Integers
 
@@ -53,7 +55,7 @@ def read_steps(table: Table, terminal: Any = (), similar_names: str | None = Non
         _sorted_if_whole(table.names("action")),
     )
     if similar_names == "merge":
-        places, moves = _merged(places), _merged(moves)
+        places, moves = first_spellings(places, _likeness), first_spellings(moves, _likeness)
     states, actions = Names(places.cells), Names(moves.cells, "action")
     state, next_state = places.codes[: len(table)], places.codes[len(table) :]
     ends, cut_short = table.flags("terminal"), table.flags("truncated")
@@ -100,25 +102,24 @@ def _sorted_if_whole(names: Coded) -> Coded:
 
 
 def _likeness(name: Any) -> Any:
-    from unicodedata import normalize
-
-    return " ".join(normalize("NFKC", name).casefold().split()) if isinstance(name, str) else name
+    """The same for names that differ only in letter case or spacing. It also takes `joined` names."""
+    if not isinstance(name, str):
+        return name
+    text = normalize("NFKC", name).casefold()
+    if " " in text:
+        text = re.sub("  +", " ", text).replace(" \0", "\0").replace("\0 ", "\0").strip()
+    return text
 
 
 def _twins(names: list[Any]) -> list[tuple[int, int]]:
-    """Pairs of names that differ only in letter case, spacing or the encoding of accents."""
-    joined = "".join(name for name in names if isinstance(name, str))
-    if joined.isascii() and " " not in joined and joined in (joined.lower(), joined.upper()):
+    """The pairs of positions of names that are alike."""
+    text = joined(names) or joined([name for name in names if isinstance(name, str)]) or ""
+    folded = _likeness(text)
+    if folded == text or len(set(folded.split("\0"))) == len(names):
         return []
     first: dict[Any, int] = {}
     pairs = ((first.setdefault(_likeness(name), at), at) for at, name in enumerate(names))
     return [(one, two) for one, two in pairs if one != two]
-
-
-def _merged(names: Coded) -> Coded:
-    """With each name in its first spelling."""
-    first: dict[Any, Any] = {}
-    return names.mapped(lambda name: first.setdefault(_likeness(name), name))
 
 
 def _weigh(table: Table, names: Coded, kind: str, twins: list[tuple[int, int]], meant: list[Any]) -> str:

@@ -2,23 +2,24 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.columns import Coded, Column, encode, head, plain_numbers
+from mdpkit.formats.columns import Coded, Column, cells_of, encode, plain_numbers
 from mdpkit.model.numerals import MARKS, decimal_marks, parse_number, readings
 from mdpkit.model.types import Flags, Floats
 
 NUMBER_ROLES = ("probability", "reward", "cost", "count")
 TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero", "waar", "ja"}
 FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso", "onwaar", "nein"}
-SAMPLE_ROWS = 200
+SAMPLE_ROWS = 50
 
 # A spreadsheet would run a name that begins so. An apostrophe before it keeps it text.
 FORMULA = r"'*(?:[=@]|[+-](?!\d+(?:\.\d+)?$))"
@@ -49,13 +50,11 @@ class Table:
     def names(self, *roles: str, blanks: bool = False) -> Coded:
         """The names in these columns, one column after the other. A blank one is ""."""
         names = encode(*(self.columns[role] for role in roles))
-        all_text = set(map(type, names.cells)) == {str}
-        if not all_text:
+        text = joined(names.cells)
+        if text is None:
             names = names.mapped(_as_text if self.from_file else _as_name)
         if self.from_file:
-            names = names.mapped(str.strip)
-            if "'" in "".join(names.cells):
-                names = names.mapped(lambda name: name[1:] if re.match("'" + FORMULA, name) else name)
+            names = _tidied(names, text or joined(names.cells) or "")
         if not blanks and "" in names.cells:
             column, row = divmod(names.first_row(names.cells.index("")), len(self))
             hint = "" if self.from_file else " (pandas reads NA as missing unless keep_default_na=False)"
@@ -64,7 +63,7 @@ class Table:
 
     def numbers(self, role: str) -> Floats:
         """A column of finite numbers."""
-        numbers = plain_numbers(self.columns[role], self._early_decimal)
+        numbers = plain_numbers(self.columns[role], self.early_decimal)
         if numbers is not None and np.isfinite(numbers).all():
             return numbers
         return np.array(self._each(role, self._number), dtype=np.float64)[self._coded(role).codes]
@@ -127,17 +126,17 @@ class Table:
         return self._marks_among(lambda role: self._coded(role).cells)
 
     @cached_property
-    def _early_decimal(self) -> str | None:
+    def early_decimal(self) -> str | None:
         """The decimal mark as far as the first rows show it."""
-        marks = self._marks_among(lambda role: head(self.columns[role], SAMPLE_ROWS))
+        marks = self._marks_among(lambda role: cells_of(self.columns[role][:SAMPLE_ROWS]))
         return self.usual_decimal if not marks else next(iter(marks)) if len(marks) == 1 else None
 
-    def _marks_among(self, cells_of: Callable[[str], list[Any]]) -> set[str]:
+    def _marks_among(self, cells_in: Callable[[str], Sequence[Any]]) -> set[str]:
         if self.given_decimal is not None:
             return {self.given_decimal}
         marks = set()
         for role in NUMBER_ROLES:
-            cells = cells_of(role) if role in self.columns else []
+            cells = cells_in(role) if role in self.columns else []
             marks |= decimal_marks(cells)
             if role == "probability":  # where 1,000 is never a thousand
                 marks |= {mark for mark in MARKS if f"1{mark}000" in cells}
@@ -151,6 +150,35 @@ class Table:
     @cached_property
     def _encoded(self) -> dict[str, Coded]:
         return {}
+
+
+def joined(names: list[Any]) -> str | None:
+    """Names as one text, which can be searched far faster than they can. None if some are not text."""
+    try:
+        return "\0".join(names)
+    except TypeError:
+        return None
+
+
+def first_spellings(names: Coded, likeness: Callable[[Any], Any]) -> Coded:
+    """With names that are alike merged into the first of them."""
+    first: dict[Any, Any] = {}
+    return names.mapped(lambda name: first.setdefault(likeness(name), name))
+
+
+def _tidied(names: Coded, text: str) -> Coded:
+    """Without what cannot be seen in a spreadsheet."""
+    if not text.isascii() or any(blank in text for blank in " \t\n"):
+        names = names.mapped(str.strip)
+    if "'" in text:
+        names = names.mapped(lambda name: name[1:] if re.match("'" + FORMULA, name) else name)
+    if not text.isascii() and _as_seen(text) != text:
+        names = first_spellings(names, _as_seen)
+    return names
+
+
+def _as_seen(text: str) -> str:
+    return normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").replace("\N{ZERO WIDTH SPACE}", "")
 
 
 def _is_missing(cell: Any) -> bool:

@@ -1,14 +1,30 @@
 """Assemble a model from a list of transitions, for the sources that produce one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.jit import kernel
 from mdpkit.model.mdp import MDP, NO_ACTION, start_distribution
 from mdpkit.model.names import Names
-from mdpkit.model.types import MAX_TRANSITIONS, Flags, Floats, Integers
-from mdpkit.model.validation import row_sums
+from mdpkit.model.types import MAX_TRANSITIONS, Flags, Floats, Indices, Integers, read_only
+
+UNSORTED = -1
+
+
+class _Listed(NamedTuple):
+    state: Integers
+    action: Integers
+    probability: Floats
+    reward: Floats
+
+
+class _Grouped(NamedTuple):
+    first_pair: Indices
+    pair_actions: Integers
+    rewards: Floats
+    first_transition: Indices
 
 
 def from_transitions(
@@ -38,36 +54,36 @@ def from_transitions(
                 raise ModelError(
                     f"{names.kind} {extreme} is out of range: there are {len(names)} {names.kind}s"
                 )
-    key = state.astype(np.int64) * len(actions) + action
-    if (key[1:] < key[:-1]).any():
-        order = stable_order(key)
-        key, next_state, probability, reward = (
-            key[order],
-            next_state[order],
-            probability[order],
-            reward[order],
-        )
-        ends = None if ends is None else ends[order]
+    state, action, next_state = (np.ascontiguousarray(each, np.int32) for each in (state, action, next_state))
+    pairs = _count_pairs(read_only(state), read_only(action), len(states))
+    if pairs == UNSORTED:
+        order = stable_order(state.astype(np.int64) * len(actions) + action)
+        state, action, next_state = state[order], action[order], next_state[order]
+        probability, reward, ends = probability[order], reward[order], None if ends is None else ends[order]
+        pairs = _count_pairs(read_only(state), read_only(action), len(states))
 
-    first = np.flatnonzero(np.concatenate(([True], key[1:] != key[:-1], [True])))
-    pair_states, pair_actions = np.divmod(key[first[:-1]], len(actions))
-    rewards, varies = _expected_rewards(reward, probability, first)
-
-    pair_counts = np.bincount(pair_states, minlength=len(states))
-    terminals = np.flatnonzero(pair_counts == 0)
-    at = np.searchsorted(pair_states, terminals)
-    if ends is not None and terminal_values is None:
-        ends = ends & (pair_counts > 0)[next_state]  # a terminal state ends the episode by itself
+    numbers = (np.ascontiguousarray(each, np.float64) for each in (probability, reward))
+    listed = _Listed(*map(read_only, (state, action, *numbers)))
+    grouped = _Grouped(
+        np.zeros(len(states) + 1, np.uint32),
+        np.full(pairs, NO_ACTION, np.int32),
+        np.zeros(pairs),
+        np.zeros(pairs + 1, np.uint32),
+    )
+    rewards_vary = _group(listed, grouped)
+    if terminal_values is not None or ends is not None:
+        terminal = grouped.pair_actions[grouped.first_pair[:-1]] == NO_ACTION
+        if terminal_values is not None:
+            grouped.rewards[grouped.first_pair[:-1][terminal]] = terminal_values[terminal]
+        elif ends is not None:
+            ends = ends & ~terminal[next_state]  # a terminal state ends the episode by itself
     return MDP(
         states=states,
         actions=actions,
-        first_pair=np.concatenate(([0], np.maximum(pair_counts, 1).cumsum())).astype(np.uint32),
-        pair_actions=np.insert(pair_actions.astype(np.int32), at, NO_ACTION),
-        rewards=np.insert(rewards, at, 0.0 if terminal_values is None else terminal_values[terminals]),
-        first_transition=np.insert(first.astype(np.uint32), at, first[at]),
+        **grouped._asdict(),
         next_states=next_state.astype(np.uint32),
-        probabilities=probability,
-        transition_rewards=reward if varies else None,
+        probabilities=listed.probability,
+        transition_rewards=listed.reward if rewards_vary else None,
         ends=ends,
         given_start=start_distribution(start, states),
         **fields,
@@ -85,15 +101,35 @@ def stable_order(key: Integers) -> Integers:
     return packed
 
 
-def _expected_rewards(reward: Floats, probability: Floats, first: Integers) -> tuple[Floats, bool]:
-    """Each pair's mean reward, exact if its transitions agree, and whether any pair's do not."""
-    differs = np.empty(len(reward), dtype=bool)
-    np.not_equal(reward[1:], reward[:-1], out=differs[1:])
-    differs[first[:-1]] = False
-    if not differs.any():
-        return reward[first[:-1]], False
-    with np.errstate(all="ignore"):  # validation names whatever is not finite
-        totals = row_sums(probability, first)
-        means = row_sums(probability * reward, first) / totals
-    averaged = np.logical_or.reduceat(differs, first[:-1]) & (totals > 0)
-    return np.where(averaged, means, reward[first[:-1]]), True
+@kernel
+def _count_pairs(state: Integers, action: Integers, state_count: int) -> int:
+    """Counting one for each terminal state, if the transitions are sorted by state and action."""
+    pairs, ordered = state_count, True
+    for row in range(1, len(state)):
+        same = state[row] == state[row - 1]
+        pairs += same & (action[row] != action[row - 1])
+        ordered &= (state[row] > state[row - 1]) | (same & (action[row] >= action[row - 1]))
+    return pairs if ordered else UNSORTED
+
+
+@kernel
+def _group(listed: _Listed, out: _Grouped) -> bool:
+    """A pair's mean reward is exact if its transitions agree. Returns whether any pair's do not."""
+    states, actions, probabilities, rewards = listed
+    row, pair, vary = 0, 0, False
+    for state in range(len(out.first_pair) - 1):
+        if row == len(states) or states[row] != state:
+            pair += 1
+            out.first_transition[pair] = row
+        while row < len(states) and states[row] == state:
+            first, mean, total, agree = row, 0.0, 0.0, True
+            while row < len(states) and states[row] == state and actions[row] == actions[first]:
+                mean, total = mean + probabilities[row] * rewards[row], total + probabilities[row]
+                agree &= rewards[row] == rewards[first]
+                row += 1
+            out.pair_actions[pair] = actions[first]
+            out.rewards[pair] = rewards[first] if agree or total == 0 else mean / total
+            pair, vary = pair + 1, vary or not agree
+            out.first_transition[pair] = row
+        out.first_pair[state + 1] = pair
+    return vary

@@ -1,0 +1,94 @@
+"""Large tables, through Arrow. Importing this takes longer than reading a small one."""
+
+import functools
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from mdpkit.formats.decoding import decode
+from mdpkit.formats.interning import Chunk, intern
+from mdpkit.model.types import Floats, Integers
+
+BLOCK_BYTES = 1 << 21
+CHUNK_ROWS = 1 << 17
+TEXT_TYPES = {pa.binary(): np.int32, pa.string(): np.int32, pa.large_string(): np.int64}
+
+
+def read_csv(data: Any, delimiter: str, width: int, numeric: Collection[int], decimal: str | None) -> Any:
+    """The columns of rows that are all regular, or else None.
+
+    The `numeric` ones are floats if all their cells are plain numbers. The rest are undecoded bytes.
+    """
+    names = [str(position) for position in range(width)]
+    types = {name: pa.float64() if decimal and int(name) in numeric else pa.binary() for name in names}
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES),
+            csv.ParseOptions(delimiter=delimiter),
+            csv.ConvertOptions(column_types=types, null_values=[""], decimal_point=decimal or "."),
+        )
+    except pa.ArrowInvalid as error:
+        odd_number = "conversion error" in str(error)
+        return read_csv(data, delimiter, width, (), None) if odd_number and decimal else None
+    texts = (chunk for column in table.columns if column.type in TEXT_TYPES for chunk in _chunks(column))
+    if any(b"\n" in chunk.text.tobytes() for chunk in texts):  # perhaps a quotation mark left open
+        return None
+    if not numeric or any(column.null_count for column in table.columns):
+        table = _without_blank_rows(table)
+    return table.columns
+
+
+def _without_blank_rows(table: Any) -> Any:
+    import pyarrow.compute as pc
+
+    blanks = (
+        pc.match_substring_regex(column, r"^\s*(#|$)" if at == 0 else r"^\s*$")
+        if column.type in TEXT_TYPES
+        else column.is_null()
+        for at, column in enumerate(table.columns)
+    )
+    return table.filter(pc.invert(functools.reduce(pc.and_, blanks)))
+
+
+def encode(columns: Sequence[Any]) -> tuple[list[Any], Integers] | None:
+    """The distinct cells of text columns, and each row's position among them."""
+    if all(column.type in TEXT_TYPES and not column.null_count for column in columns):
+        lines, codes = intern(*map(_chunks, columns))
+        cells = (decode(lines) if columns[0].type == pa.binary() else lines.decode()).split("\n")
+        return (cells, codes) if len(cells) == codes.max() + 1 else None
+    return None
+
+
+def numbers(column: Any, decimal: str | None) -> Floats | None:
+    """The column as floats, if it holds numbers, or text that is plain with this decimal mark."""
+    if column.type in TEXT_TYPES and decimal:
+        import pyarrow.compute as pc
+
+        if decimal == ",":
+            column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.float64())
+    if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return None
+    return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks], dtype=np.float64)
+
+
+def cells(column: Any) -> list[Any]:
+    listed: list[Any] = column.to_pylist()
+    return decode(b"\n".join(listed)).split("\n") if column.type == pa.binary() and listed else listed
+
+
+def _chunks(column: Any) -> list[Chunk]:
+    chunks = []
+    for array in column.chunks:
+        _, offsets, text = array.buffers()
+        for low in range(array.offset, array.offset + len(array), CHUNK_ROWS):
+            high = min(low + CHUNK_ROWS, array.offset + len(array))
+            bounds = np.frombuffer(offsets, TEXT_TYPES[array.type])[low : high + 1]
+            chunks.append(Chunk(bounds, np.frombuffer(text or b"", np.uint8)))
+    return chunks
