@@ -17,6 +17,7 @@ from mdpkit.views.text import printable, upper_bound
 COMMANDS = {
     "solve": "find optimal values and a policy, with a proven error bound",
     "check": "validate a model and describe it",
+    "simulate": "sample episodes of a policy",
 }
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 

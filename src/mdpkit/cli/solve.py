@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 import mdpkit as mk
+from mdpkit.cli.methods import add_method_arguments, method_of, solve_traced
 from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.progress import progress_line
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--horizon", type=whole_number, metavar="N", help="plan for N steps")
     add("--criterion", choices=("average",), help="optimise the long-run average a step")
     add("--time-limit", type=number, metavar="SECONDS", help="then stop, and give the bound reached")
+    add_method_arguments(parser)
     add_output_arguments(parser)
     parser.add_argument("--all", action="store_true", help="list every state, even of a large model")
 
@@ -42,12 +44,12 @@ def run(args: argparse.Namespace) -> None:
         raise ModelError(
             f"{args.model} has no discount; give --discount (such as 0.95), --horizon or --criterion average"
         )
-    solution = _solve(model, args)
+    solution, trace = solve_traced(model, args) if args.trace else (_solve(model, args), {})
     deliver(
         args,
         solution,
         text=lambda: solution_text(solution, every_state=args.all or args.output is not None),
-        data=lambda: solution_data(solution),
+        data=lambda: solution_data(solution) | trace,
         columns=lambda: result_columns(solution),
     )
 
@@ -59,6 +61,7 @@ def _solve(model: MDP, args: argparse.Namespace) -> Solution:
         show("solving")
         return mk.solve(
             model,
+            method_of(args, model),
             progress=lambda at: show(
                 f"solving: step {at.iterations:,}, error bound {upper_bound(at.error_bound)}"
             ),

@@ -10,15 +10,14 @@ import numpy as np
 from mdpkit.errors import NotConverged
 from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.types import Flags, Floats
-from mdpkit.model.validation import row_sums
 from mdpkit.planning import automatic
 from mdpkit.planning.driver import drive
 from mdpkit.planning.evaluation import induced_chain, transition_matrix
-from mdpkit.planning.graph import Graph, components, model_graph
+from mdpkit.planning.graph import UNSET, Graph
 from mdpkit.planning.horizon import HorizonSolution
 from mdpkit.planning.linear import PolicyEquations
-from mdpkit.planning.reach import ending_pairs, reaching
 from mdpkit.planning.settings import check_count, discount_of
+from mdpkit.planning.undiscounted.loops import process_of
 
 REFINEMENTS = 30
 BALANCE = 1e-7  # how nearly what flows out must equal what flows in
@@ -50,6 +49,8 @@ def expected_visits(
     An episode also stops at the states in `until`, and after `horizon` steps. A state that is
     visited for ever has infinity. If `discounted`, a visit at step t counts for discount^t.
     """
+    from scipy.sparse.csgraph import dijkstra
+
     given = start_distribution(start, model.states)
     here, discount = model.start if given is None else given, discount_of(model) if discounted else 1.0
     if horizon is not None or isinstance(policy, HorizonSolution):
@@ -61,10 +62,13 @@ def expected_visits(
 
     chain = induced_chain(model, policy, until=until)
     onward, ending = Moves.of(chain)
-    endless = _recurrent(chain) if discount == 1 else np.zeros(len(here), bool)
-    visits = _flow(onward, discount, here, endless, 1 - discount + discount * _ending_chances(chain))
+    process = process_of(chain)
+    endless = (process.classes(chain.first_pair[:-1]).number != UNSET) & (discount == 1)
+    visits = _flow(onward, discount, here, endless, 1 - discount + discount * process.endings)
+    reached = dijkstra(onward, indices=np.flatnonzero(here), unweighted=True, min_only=True) < np.inf
+    visits[~reached] = 0.0
     visits += discount * (visits @ ending)
-    visits[endless & reaching(_graph(onward.T.tocsr()), here > 0)] = np.inf
+    visits[endless & reached] = np.inf
     return visits
 
 
@@ -76,7 +80,7 @@ def termination_chance(model: MDP, policy: Any, *, until: Any = None, horizon: i
         for moves in _moves_by_step(model, policy, until, horizon, backwards=True):
             chances = chain.terminal + moves.ending.sum(axis=1) + moves.onward @ chances
     else:
-        paid_for_ending = replace(chain, rewards=_ending_chances(chain), discount=1.0, minimize=False)
+        paid_for_ending = replace(chain, rewards=process_of(chain).endings, discount=1.0, minimize=False)
         chances = drive(automatic.stages(paid_for_ending)).values
     return chances.clip(0.0, 1.0)
 
@@ -93,26 +97,11 @@ def _moves_by_step(
     return (Moves.of(induced_chain(model, policy.at(step), until=until)) for step in steps)
 
 
-def _ending_chances(chain: MDP) -> Floats:
-    return chain.terminal + row_sums(chain.probabilities - chain.rows.weights, chain.first_transition)
-
-
-def _recurrent(chain: MDP) -> Flags:
-    """The states of the strongly connected components that nothing leaves."""
-    order, first = components(model_graph(chain.rows))
-    component = np.empty(len(order), np.int64)
-    component[order] = np.repeat(np.arange(len(first) - 1), np.diff(first))
-    sources = np.repeat(component, np.diff(chain.first_transition))
-    closed = np.ones(len(first) - 1, bool)
-    closed[sources[(sources != component[chain.next_states]) & (chain.rows.weights > 0)]] = False
-    closed[component[ending_pairs(chain)]] = False
-    return closed[component]
-
-
 def _flow(onward: Any, discount: float, start: Floats, endless: Flags, leaks: Floats) -> Floats:
     """Solve x = start + discount * x P, where whatever enters an `endless` state goes no further."""
     inward = onward.multiply(~endless[:, None]).T.tocsr()
-    equations, graph = PolicyEquations(discount), _graph(inward)
+    first, equations = inward.indptr.astype(np.uint32), PolicyEquations(discount)
+    graph = Graph.of(first[:-1], first[1:], inward.indices.astype(np.uint32), inward.data)
     visits, residual = np.zeros(len(start)), start.copy()
     for _ in range(REFINEMENTS):
         visits += equations.solve(graph, residual, 1e-12)
@@ -122,8 +111,3 @@ def _flow(onward: Any, discount: float, start: Floats, endless: Flags, leaks: Fl
     if not abs(visits @ np.where(endless, 1.0, leaks) - 1) <= BALANCE:
         raise NotConverged("episodes last too long for float64 to count their visits; give a horizon")
     return visits.clip(0.0)
-
-
-def _graph(matrix: Any) -> Graph:
-    first = matrix.indptr.astype(np.uint32)
-    return Graph.of(first[:-1], first[1:], matrix.indices.astype(np.uint32), matrix.data)

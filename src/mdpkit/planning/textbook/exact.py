@@ -5,13 +5,11 @@ import math
 
 import numpy as np
 
-from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Floats, Indices
-from mdpkit.planning.backup import Bellman
 from mdpkit.planning.bounds import backup_noise
 from mdpkit.planning.graph import Graph, policy_graph
 from mdpkit.planning.linear import PolicyEquations
-from mdpkit.planning.textbook import loops
+from mdpkit.planning.textbook.problem import Problem
 
 MOST_REFINEMENTS = 50
 LARGE_POLICY = 50_000  # transitions; below this, solving the equations always costs little
@@ -21,8 +19,9 @@ FAST_MIXING = 0.7  # the most of its span that a change may keep from sweep to s
 class ExactEvaluation:
     """Solves V = R + discount * P V for one policy after another."""
 
-    def __init__(self, model: MDP, bellman: Bellman) -> None:
-        self.model, self.bellman = model, bellman
+    def __init__(self, problem: Problem) -> None:
+        model, bellman = problem.model, problem.bellman
+        self.model, self.bellman, self.loops = model, bellman, problem.loops
         self.equations = PolicyEquations(bellman.discount)
         self.mixes_fast = bellman.policy_work > LARGE_POLICY and bellman.discount < 1 and not model.can_end
 
@@ -36,8 +35,8 @@ class ExactEvaluation:
             if self.mixes_fast:
                 return guess, 2 * span
         graph = policy_graph(self.model.rows, choices)
-        if self.bellman.discount == 1:  # a loop that pays nothing is worth 0, but its equations do not say so
-            idle = loops.idle(self.model, choices)
+        if self.loops:  # a loop that pays nothing is worth 0, but its equations do not say so
+            idle = self.loops.idle(choices)
             graph = Graph.of(graph.begin, np.where(idle, graph.begin, graph.end), *graph[2:])
         values, residual, before = guess, np.empty_like(guess), math.inf
         for passes in range(MOST_REFINEMENTS):

@@ -12,7 +12,6 @@ import numpy as np
 
 from mdpkit.errors import NotConverged
 from mdpkit.model.types import Floats
-from mdpkit.planning.textbook import loops
 from mdpkit.planning.textbook.policy_iteration import PolicyIteration
 from mdpkit.planning.textbook.problem import Problem
 from mdpkit.planning.textbook.running import Method
@@ -57,8 +56,8 @@ def _solve(problem: Problem, start: Step) -> Floats | None:
     moves = sparse.csr_array((rows.weights, rows.next_states, rows.first_transition), shape=shape, copy=True)
     own = sparse.csr_array((np.ones(pairs), model.pair_states, np.arange(pairs + 1)), shape=shape)
     bounds = np.tile([-np.inf, np.inf], (states, 1))
-    if problem.discount == 1:  # a state that can loop for nothing is worth at least 0
-        bounds[model.pair_states[loops.resting_pairs(model)], 0] = 0.0
+    if problem.loops:  # a state that can loop for nothing is worth at least 0
+        bounds[problem.loops.can_rest, 0] = 0.0
     paid = np.abs(rows.rewards[rows.rewards != 0])
     scale = max(np.median(paid), paid.max() / 1e15) if len(paid) else 1.0  # HiGHS's tolerances are absolute
     result = linprog(

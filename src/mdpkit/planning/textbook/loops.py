@@ -10,106 +10,62 @@ import warnings
 import numpy as np
 
 from mdpkit.errors import ModelWarning
-from mdpkit.jit import kernel
 from mdpkit.model.mdp import MDP
-from mdpkit.model.rows import Rows, expectation
 from mdpkit.model.types import Flags, Floats, Indices
 from mdpkit.planning.backup import action_values
-from mdpkit.planning.graph import model_graph, policy_graph
-from mdpkit.planning.greedy import first_by_state, tied_pairs
-from mdpkit.planning.reach import ending_pairs, reaching, search_backwards
+from mdpkit.planning.graph import UNSET
+from mdpkit.planning.greedy import tied_pairs
+from mdpkit.planning.undiscounted.loops import process_of
 
 
-def idle(model: MDP, choices: Indices) -> Flags:
-    """The states from which a policy is never paid again."""
-    return ~reaching(policy_graph(model.rows, choices), model.rewards[choices] != 0)
+class LoopGuard:
+    """Keeps policies to those that *finish*: they end, or come to rest in a loop that pays nothing."""
 
+    def __init__(self, model: MDP) -> None:
+        self.model, self.process = model, process_of(model)
+        self.rest = self.process.first_of(self.process.loops(model.rewards == 0).pairs)
+        self.can_rest: Flags = self.rest != UNSET
 
-def resting_pairs(model: MDP) -> Flags:
-    """The pairs that pay nothing, and after which there is always another such pair."""
-    resting = model.rewards == 0
-    _prune(model.rows, resting, np.zeros(len(model.states)))
-    return resting  # type: ignore[no-any-return]
+    def idle(self, choices: Indices) -> Flags:
+        """The states from which a policy is never paid again."""
+        return ~self._reaching(choices, self.model.rewards[choices] != 0)
 
+    def first_policy(self, choices: Indices, *, warn: bool) -> Indices:
+        """The policy, led out of any loop in which its values would be infinite."""
+        repaired = self._led_out(choices, np.ones(len(self.model.rewards), bool), self.can_rest)
+        changed = np.flatnonzero(repaired != choices)
+        if warn and len(changed):
+            warnings.warn(
+                f"the first policy never ends from state {self.model.states[int(changed[0])]!r}, so it has "
+                f"no value at discount 1; in {len(changed):,} of the states it was changed to lead to an end",
+                ModelWarning,
+                stacklevel=2,
+            )
+        return repaired
 
-def first_policy(model: MDP, choices: Indices, *, warn: bool) -> Indices:
-    """The policy, led out of any loop in which its values would be infinite."""
-    repaired = _led_out(model, choices, np.ones(len(model.rewards), bool), np.ones(len(choices), bool))
-    changed = np.flatnonzero(repaired != choices)
-    if warn and len(changed):
-        warnings.warn(
-            f"initial_policy never ends from state {model.states[int(changed[0])]!r}, so it has no value at "
-            f"discount 1; in {len(changed):,} of the states it was changed to lead towards an end",
-            ModelWarning,
-            stacklevel=2,
-        )
-    return repaired
+    def improved(self, old: Indices, greedy: Indices, values: Floats) -> Indices:
+        """Finish an improvement step. Rough values may suggest an endless loop, and hide a free one."""
+        choices = np.where(self._finishing(greedy, self.can_rest), greedy, old)
+        return choices if (choices != old).any() else np.where(self.can_rest & (values < 0), self.rest, old)
 
-
-def improved(model: MDP, old: Indices, greedy: Indices, values: Floats) -> Indices:
-    """Finish an improvement step. Rough values may suggest an endless loop, and hide a free one."""
-    stuck = ~_finishing(model, greedy, np.ones(len(old), bool))
-    choices = np.where(stuck, old, greedy)
-    if (choices != old).any():
+    def earning(self, choices: Indices, values: Floats, error: float) -> Indices:
+        """The policy, with ties broken so that it earns `values` rather than waits for them."""
+        q, may_rest = action_values(self.model.rows, 1.0, values), self.can_rest & (values <= error)
+        for slack in (0.0, 2 * error):
+            choices = self._led_out(choices, tied_pairs(self.model, 1.0, values, q, slack), may_rest)
         return choices
-    resting = resting_pairs(model)
-    return np.where(_has(model, resting) & (values < 0), first_by_state(model, resting), old)
 
+    def _reaching(self, choices: Indices, targets: Flags) -> Flags:
+        routed = np.where(targets, choices, np.uint32(UNSET))
+        self.process.routes(self.process.only(choices), routed)
+        return routed != UNSET  # type: ignore[no-any-return]
 
-def earning(model: MDP, choices: Indices, values: Floats, error: float) -> Indices:
-    """The policy, with ties broken so that it earns `values` rather than waits for them."""
-    q = action_values(model.rows, 1.0, values)
-    for slack in (0.0, 2 * error):
-        choices = _led_out(model, choices, tied_pairs(model, 1.0, values, q, slack), values <= error)
-    return choices
+    def _finishing(self, choices: Indices, may_rest: Flags) -> Flags:
+        return self._reaching(choices, self.process.leaks[choices] | (self.idle(choices) & may_rest))
 
-
-def _finishing(model: MDP, choices: Indices, may_rest: Flags) -> Flags:
-    """The states from which a policy can end, or come to rest."""
-    finished = ending_pairs(model)[choices] | (idle(model, choices) & may_rest)
-    return reaching(policy_graph(model.rows, choices), finished)
-
-
-def _led_out(model: MDP, choices: Indices, allowed: Flags, may_rest: Flags) -> Indices:
-    """Where a policy cannot finish, take the allowed pair most likely to get nearer to finishing."""
-    fine = _finishing(model, choices, may_rest)
-    if fine.all():
-        return choices
-    exits = allowed & (ending_pairs(model) | (resting_pairs(model) & may_rest[model.pair_states]))
-    choices = np.where(~fine & _has(model, exits), first_by_state(model, exits), choices)
-    fine |= _has(model, exits)
-    weights = model.rows.weights * np.repeat(allowed, np.diff(model.first_transition))
-    order = search_backwards(model_graph(model.rows._replace(weights=weights)), fine)
-    _choose_in_order(model.rows, allowed, order[np.count_nonzero(fine) :], fine.astype(float), choices)
-    return choices
-
-
-def _has(model: MDP, marked: Flags) -> Flags:
-    """The states that have a marked pair."""
-    return np.bincount(model.pair_states[marked], minlength=len(model.states)) > 0
-
-
-@kernel
-def _prune(rows: Rows, resting: Flags, restless: Floats) -> None:
-    """Unmark each pair that can lead to a state with no marked pair, until there is none left."""
-    states, quiet, forwards = len(restless), False, True
-    while not quiet:
-        quiet, forwards = True, not forwards
-        for count in range(states):
-            state, can_rest = count if forwards else states - 1 - count, False
-            for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-                resting[pair] = resting[pair] and expectation(rows, pair, restless) == 0
-                can_rest |= resting[pair]
-            if not can_rest and not restless[state]:
-                restless[state], quiet = 1.0, False
-
-
-@kernel
-def _choose_in_order(rows: Rows, allowed: Flags, order: Indices, nearer: Floats, choices: Indices) -> None:
-    for state in order:
-        best = 0.0
-        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-            chance = expectation(rows, pair, nearer)
-            if allowed[pair] and chance > best:
-                best, choices[state] = chance, pair
-        nearer[state] = 1.0
+    def _led_out(self, choices: Indices, allowed: Flags, may_rest: Flags) -> Indices:
+        """Where a policy cannot finish, take the allowed pair most likely to get nearer to finishing."""
+        exits = np.where(may_rest, self.rest, self.process.first_of(allowed & self.process.leaks))
+        routed = np.where(self._finishing(choices, may_rest), choices, exits)
+        self.process.routes(allowed, routed)
+        return np.where(routed == UNSET, choices, routed)

@@ -96,4 +96,7 @@ class ModifiedPolicyIteration(Method):
             for _ in range(self.sweeps):
                 yield sheet.evaluation_sweep()
             yield sheet.evaluated()
-            yield (step := stopping.judged(sheet.improve(), sheet.residual))
+            step = sheet.improve()
+            if sheet.residual or not step.policy_changes or step.iteration == self.max_rounds:
+                step = stopping.judged(step, sheet.residual)  # else it found a free loop that T cannot see
+            yield step

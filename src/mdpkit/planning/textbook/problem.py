@@ -15,6 +15,7 @@ from mdpkit.planning.bounds import interval
 from mdpkit.planning.driver import drive
 from mdpkit.planning.settings import discount_of
 from mdpkit.planning.solution import Solution
+from mdpkit.planning.textbook.loops import LoopGuard
 
 
 class Problem:
@@ -24,6 +25,7 @@ class Problem:
         self.model, self.method, self.tol, self.time_limit = model, method, tol, time_limit
         self.discount = discount_of(model)
         self.bellman = Bellman(model.rows, self.discount, model.can_end)
+        self.loops = LoopGuard(model) if self.discount == 1 else None
 
     def accuracy(self, values: Floats, change: Change, *, backed_up: bool) -> tuple[float, bool]:
         """A bound on max|values - V*|, and whether it is within the tolerance.

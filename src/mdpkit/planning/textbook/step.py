@@ -14,7 +14,6 @@ from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
 from mdpkit.planning.backup import Change, action_values
 from mdpkit.planning.greedy import greedy, q_table, signed, tied_pairs
 from mdpkit.planning.solution import Solution
-from mdpkit.planning.textbook import loops
 from mdpkit.planning.textbook.problem import Problem
 
 Kind = Literal["start", "sweep", "evaluation sweep", "evaluate", "improve", "solve"]
@@ -126,6 +125,10 @@ class Step(Displayed):
         action = int(self.policy[self.model.states.index(state)])
         return None if action < 0 else self.model.actions[action]
 
+    def q_values(self, state: Any) -> dict[Any, float]:
+        q = signed(self.model, self._ahead.q[self.model.pairs_of(self.model.states.index(state))])
+        return dict(zip(self.model.available(state), q.tolist(), strict=False))
+
     def greedy_actions(self, state: Any) -> list[Any]:
         """The best action in `q`, and those tied with it."""
         tied = self.greedy_pairs[self.model.pairs_of(self.model.states.index(state))]
@@ -134,8 +137,8 @@ class Step(Displayed):
     def solution(self) -> Solution:
         """This step as the result of `solve`."""
         model, problem, choices = self.model, self._ahead.problem, self._ahead.choices
-        if problem.discount == 1 and self.error_bound < np.inf:
-            choices = loops.earning(model, choices, self._values, self.error_bound)
+        if problem.loops and self.error_bound < np.inf:
+            choices = problem.loops.earning(choices, self._values, self.error_bound)
         return Solution(
             model=model,
             values=signed(model, self._values),
@@ -148,8 +151,11 @@ class Step(Displayed):
 
     @cached_property
     def _accuracy(self) -> tuple[float, bool]:
-        change = self._swept or self._ahead.change
-        return self._ahead.problem.accuracy(self._values, change, backed_up=self._swept is not None)
+        problem, change = self._ahead.problem, self._swept or self._ahead.change
+        error, converged = problem.accuracy(self._values, change, backed_up=self._swept is not None)
+        if problem.discount == 1 and self._ahead.values is not self._values:  # Q may lag behind its maximum
+            converged &= problem.accuracy(self._ahead.values, change, backed_up=False)[1]
+        return error, converged
 
     def __repr__(self) -> str:
         return f"Step({self.kind!r} {self.iteration}, change={self.change:.6g}, backups={self.backups})"

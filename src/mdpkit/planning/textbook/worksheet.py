@@ -11,7 +11,6 @@ from mdpkit.model.types import Floats
 from mdpkit.planning import settings
 from mdpkit.planning.backup import Change, best_action
 from mdpkit.planning.greedy import choices_of, greedy
-from mdpkit.planning.textbook import loops
 from mdpkit.planning.textbook.exact import ExactEvaluation
 from mdpkit.planning.textbook.problem import Problem
 from mdpkit.planning.textbook.step import Kind, Lookahead, Step
@@ -27,7 +26,7 @@ class Worksheet:
         self.iteration = self.backups = self.evaluation_sweeps = 0
         self.tie_slack = self._round_change = 0.0
         self._initial = self._round_began = self.values
-        self._exact = ExactEvaluation(self.model, self.bellman)
+        self._exact = ExactEvaluation(problem)
         self._scratch = np.zeros(len(self.values), np.uint32)
         # Books give a terminal state every action, so that a sweep is S * A backups.
         terminals = int(np.count_nonzero(self.model.terminal)) if self.model.has_terminals else 0
@@ -58,17 +57,17 @@ class Worksheet:
     def adopt(self, policy: Any) -> None:
         """Take up a first policy, or with None the greedy one."""
         choices = self.ahead.choices if policy is None else choices_of(self.model, policy, "initial_policy")
-        if self.problem.discount == 1:
+        if self.problem.loops:
             self.problem.require_finite_values()
-            choices = loops.first_policy(self.model, choices, warn=policy is not None)
+            choices = self.problem.loops.first_policy(choices, warn=policy is not None)
         self.ahead = Lookahead(self.problem, self.values, choices)
 
     def begin_round(self, *, warm_start: bool = True) -> None:
         self.iteration, self.evaluation_sweeps, self._round_began = self.iteration + 1, 0, self.values
         if not warm_start:
             self.values = self._initial
-        if self.problem.discount == 1:  # sweeps would leave a loop that pays nothing at any value
-            self.values = np.where(loops.idle(self.model, self.ahead.choices), 0.0, self.values)
+        if self.problem.loops:  # sweeps would leave a loop that pays nothing at any value
+            self.values = np.where(self.problem.loops.idle(self.ahead.choices), 0.0, self.values)
 
     def evaluation_sweep(self) -> Step:
         """V(s) <- Q(s, policy(s)), for every state."""
@@ -94,8 +93,8 @@ class Worksheet:
         """policy(s) <- argmax over a of Q(s, a), where that is better than the action it has."""
         old = self.ahead.choices
         choices, change = greedy(self.model, self.bellman, self.values, old, self.tie_slack)
-        if self.problem.discount == 1:
-            choices = loops.improved(self.model, old, choices, self.values)
+        if self.problem.loops:
+            choices = self.problem.loops.improved(old, choices, self.values)
         self.backups += self._sweep_cost
         return self._step(
             "improve", self._round_change, Lookahead(self.problem, self.values, choices, change)
