@@ -1,5 +1,10 @@
 """Learning from samples: the verbs, and the rules, strategies and schedules that they take."""
 
+from typing import Any
+
+from mdpkit.errors import ModelError
+from mdpkit.learning.settings import count
+from mdpkit.model.mdp import MDP
 from mdpkit.learning.comparison import Comparison, compare
 from mdpkit.learning.exploration import UCB, Curious, EpsilonGreedy, Optimistic, Softmax
 from mdpkit.learning.learner import Learner
@@ -36,4 +41,14 @@ __all__ = [
     "TDLambda",
     "compare",
     "learn",
+    "to_gymnasium",
 ]
+
+
+def to_gymnasium(model: MDP, *, max_steps: int | None = None, render_mode: str | None = None) -> Any:
+    """The model as a Gymnasium environment, whose episodes are truncated after `max_steps`, if given."""
+    if not isinstance(model, MDP):
+        raise ModelError(f"to_gymnasium takes an MDP, not a {type(model).__name__}")
+    from mdpkit.formats.gym_env import make
+
+    return make(model, None if max_steps is None else count(max_steps, "max_steps", 1), render_mode)
