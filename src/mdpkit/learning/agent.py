@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mdpkit.jit import optional, record
+from mdpkit.jit import inline, optional, record
 from mdpkit.learning.schedules import at
 from mdpkit.learning.stream import Stream
 from mdpkit.model.types import Floats, Indices, Integers
@@ -30,11 +30,18 @@ class Step(NamedTuple):
     next_state: int
 
 
+@inline
+def position(index: int) -> int:
+    """The same index, in a form that spares compiled code the test for a negative one."""
+    return index & 0xFFFFFFFF
+
+
 @record
 class Menu(NamedTuple):
     """The pairs among which each state of a model can choose."""
 
     first_pair: Indices
+    leaders: Indices  # by state: the pair that last came top
 
     def pairs(self, state: int) -> Sequence[int]:
         return range(self.first_pair[state] + 0, self.first_pair[state + 1] + 0)  # adding makes them signed

@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from mdpkit.jit import inline, optional, record
-from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.agent import Agent, Step, position
 from mdpkit.learning.schedules import at
 from mdpkit.model.types import Floats
 from mdpkit.simulation.sampling import Lottery, draw
@@ -193,7 +193,31 @@ class Uniform(NamedTuple):
 
 @inline
 def top_pair(agent: Agent, state: int) -> int:
-    """One of the pairs with the highest score."""
+    """One of the pairs with the highest score.
+
+    Usually it is the same as last time. The processor can run ahead of that check, but not of a search.
+    """
+    leader = agent.menu.leaders[state] + 0
+    top, rivals = score(agent.explore, agent, state, leader), 0
+    for pair in agent.pairs(state):
+        rivals += score(agent.explore, agent, state, pair) >= top
+    if rivals != 1:
+        leader = agent.menu.leaders[state] = search(agent, state)
+    return leader  # type: ignore[no-any-return]
+
+
+@inline
+def foresee(agent: Agent, state: int) -> None:
+    """Note which pair `top_pair` is likely to find on the next visit."""
+    top, leader = -math.inf, agent.menu.leaders[state] + 0
+    for pair in agent.pairs(state):
+        leader = pair if agent.q[position(pair)] > top else leader
+        top = max(top, agent.q[position(pair)])
+    agent.menu.leaders[state] = leader
+
+
+@inline
+def search(agent: Agent, state: int) -> int:
     top, chosen, ties = -math.inf, 0, 0
     for pair in agent.pairs(state):
         points = score(agent.explore, agent, state, pair)

@@ -23,10 +23,11 @@ from mdpkit.learning.preparation import behaviour, continued, first_estimates, s
 from mdpkit.learning.rule import is_full, learns_values, memory, predicts
 from mdpkit.learning.run import Run, best_by_state
 from mdpkit.learning.settings import MAX_COUNT, as_text, checked_schedule, count
+from mdpkit.learning.simulator import simulator_of
 from mdpkit.learning.stream import Stream
 from mdpkit.learning.temporal import GreedyTD
 from mdpkit.model.types import Floats, read_only
-from mdpkit.simulation.sampling import lottery, sampler_of, starts_of
+from mdpkit.simulation.sampling import lottery
 
 SLICE = 0.05  # seconds between looks at the clock, and at Ctrl-C
 TYPICAL_EPISODE = 50  # steps, to guess whether compiling will pay
@@ -222,14 +223,12 @@ class Learner:
         chance, dice, rng = map(Stream, seeds.generate_state(3, np.uint64).reshape(3, 1))
         q, values = (frame.sign * table + 0.0 for table in first_estimates(setup, initial, seeds))
         self._world: Any
+        menu: Any
         if setup.model is None:
             self._world = menu = Environment(setup.env, frame, chance)
         else:
-            sampler = sampler_of(frame)
-            if setup.start is not None:
-                starts, start_states = starts_of(setup.start)
-                sampler = sampler._replace(starts=starts, start_states=start_states)
-            self._world, menu = loop.Simulator(sampler, chance), Menu(sampler.first_pair)  # type: ignore[assignment]
+            self._world = simulator_of(frame, setup.start, chance)
+            menu = Menu(read_only(frame.first_pair), frame.first_pair[:-1].copy())
         self._agent = Agent(
             q=q,
             values=values,

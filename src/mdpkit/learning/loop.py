@@ -5,12 +5,11 @@ It can stop after any step and go on later, since all that it knows is in its ar
 
 from typing import Any, NamedTuple
 
-from mdpkit.jit import inline, kernel, optional, record
-from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Step
-from mdpkit.learning.exploration import level, observe
+from mdpkit.jit import inline, kernel, optional
+from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Step, position
+from mdpkit.learning.exploration import foresee, level, observe
 from mdpkit.learning.rule import finish, is_full, look
 from mdpkit.model.types import Flags, Floats, Indices, Integers
-from mdpkit.simulation.sampling import Sampler, draw_start, draw_transition, terminal_value
 
 
 class Diary(NamedTuple):
@@ -23,30 +22,6 @@ class Diary(NamedTuple):
     pairs: Indices
     rewards: Floats
     next_states: Indices
-
-
-@record
-class Simulator(NamedTuple):
-    """A model as a world to act in. The other kind of world is a Gymnasium `Environment`."""
-
-    sampler: Sampler
-    rng: Any  # a Stream
-
-    def begin(self, episode: int) -> tuple[int, bool]:
-        """The first state, and whether it is terminal."""
-        state = draw_start(self.sampler, self.rng)
-        return state + 0, self.sampler.terminal[state]
-
-    def take(self, pair: int) -> tuple[int, float, bool, float, bool]:
-        """The next state, the reward, whether it terminated, the value it ended on, whether it was cut."""
-        state, reward, terminated, final = draw_transition(self.sampler, pair, self.rng)
-        return state + 0, reward, terminated, final, False
-
-    def is_terminal(self, state: int) -> bool:
-        return self.sampler.terminal[state]  # type: ignore[no-any-return]
-
-    def final_value(self, state: int) -> float:
-        return terminal_value(self.sampler, state)
 
 
 @optional
@@ -77,7 +52,7 @@ def advance(
 def play(world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last_step: int) -> bool:
     """Go on with the current episode, and say whether it is over."""
     clock = agent.clock
-    episode, steps, state = clock[EPISODES], clock[STEPS], clock[STATE]
+    episode, steps, state = position(clock[EPISODES]), clock[STEPS], position(clock[STATE])
     earned, length, over = diary.returns[episode], diary.lengths[episode], False
     agent.level[0] = level(agent.explore, episode + 1)
 
@@ -86,6 +61,7 @@ def play(world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last
         if pair == NONE:
             look(rule, agent, state)
             pair = agent.explore.choose(agent, state)
+        pair = position(pair)
         next_state, reward, terminated, final, truncated = world.take(pair)
         agent.visits[pair] += 1
 

@@ -16,12 +16,15 @@ class Stream(NamedTuple):
 
     counter: NDArray[np.uint64]  # one element
 
-    def random(self) -> float:
-        """Uniform in [0, 1)."""
+    def bits(self) -> int:
         bits = self.counter[0] = (self.counter[0] + 0x9E3779B97F4A7C15) & WORD
         bits = ((bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9) & WORD
         bits = ((bits ^ (bits >> 27)) * 0x94D049BB133111EB) & WORD
-        return ((bits ^ (bits >> 31)) >> 11) * 2.0**-53  # type: ignore[no-any-return]
+        return bits ^ (bits >> 31)  # type: ignore[no-any-return]
+
+    def random(self) -> float:
+        """Uniform in [0, 1)."""
+        return (self.bits() >> 11) * 2.0**-53
 
     def below(self, count: int) -> int:
         """Uniform among 0, 1, ..., count - 1."""
