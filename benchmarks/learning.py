@@ -63,7 +63,10 @@ def jax_learner(model):
     for pair in np.flatnonzero(model.pair_actions >= 0):
         row = slice(*model.first_transition[pair : pair + 2])
         place, size = (model.pair_states[pair], model.pair_actions[pair]), row.stop - row.start
-        successors[place][:size], rewards[place][:size] = model.next_states[row], model.transition_rewards[row]
+        successors[place][:size], rewards[place][:size] = (
+            model.next_states[row],
+            model.transition_rewards[row],
+        )
         bounds[place][: size - 1] = model.probabilities[row].cumsum()[:-1]
     successors, bounds, rewards, terminal = map(jnp.asarray, (successors, bounds, rewards, model.terminal))
     start = int(model.start.argmax())

@@ -3,8 +3,6 @@
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.learning.settings import count
-from mdpkit.model.mdp import MDP
 from mdpkit.learning.comparison import Comparison, compare
 from mdpkit.learning.exploration import UCB, Curious, EpsilonGreedy, Optimistic, Softmax
 from mdpkit.learning.learner import Learner
@@ -12,9 +10,11 @@ from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
 from mdpkit.learning.run import Run
 from mdpkit.learning.schedules import Decay, ExponentialDecay, LinearDecay
+from mdpkit.learning.settings import count
 from mdpkit.learning.temporal import TD, DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
 from mdpkit.learning.traces import SarsaLambda, TDLambda
 from mdpkit.learning.training import learn
+from mdpkit.model.mdp import MDP
 
 __all__ = [
     "ADP",

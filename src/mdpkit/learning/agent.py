@@ -3,11 +3,11 @@
 States and state-action pairs are positions. Agents always maximise: costs reach them negated.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mdpkit.jit import inline, optional, record
+from mdpkit.learning.ranking import Ranking
 from mdpkit.learning.schedules import at
 from mdpkit.learning.stream import Stream
 from mdpkit.model.types import Floats, Indices, Integers
@@ -41,7 +41,6 @@ class Menu(NamedTuple):
     """The pairs among which each state of a model can choose."""
 
     first_pair: Indices
-    leaders: Indices  # by state: the pair that last came top
 
     def pairs(self, state: int) -> Sequence[int]:
         return range(self.first_pair[state] + 0, self.first_pair[state + 1] + 0)  # adding makes them signed
@@ -71,6 +70,7 @@ class Agent(NamedTuple):
     explore: Any
     level: Floats  # one element: this episode's epsilon or temperature
     menu: Any
+    ranking: Ranking
     rng: Stream  # for the rule
     dice: Stream  # for exploration, so that what a rule draws cannot change the episodes
     clock: Integers
@@ -82,10 +82,7 @@ class Agent(NamedTuple):
 
     def best(self, state: int) -> float:
         """max over a of Q(state, a)."""
-        best = -math.inf
-        for pair in self.pairs(state):
-            best = max(best, self.q[pair])
-        return best
+        return self.ranking.best(self.q, state, self.pairs(state))
 
     def state_visits(self, state: int) -> int:
         """N(state): how often the agent has acted there."""
@@ -107,6 +104,7 @@ class Agent(NamedTuple):
     def update_q(self, pair: int, target: float) -> None:
         """Q(s, a) += alpha * (target - Q(s, a))"""
         self.adjust(self.q, pair, target - self.q[pair], self.step_size(self.visits[pair]))
+        self.ranking.changed(pair, self.q[pair])
 
     def update_value(self, state: int, target: float) -> None:
         """V(s) += alpha * (target - V(s))"""

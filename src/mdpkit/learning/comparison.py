@@ -233,9 +233,8 @@ def _one_run(
             raise InterruptedError
 
     learner = Learner(world if isinstance(world, MDP) else deepcopy(world), **setting, seed=seed)
-    run = train(
-        learner, budget if judge or not budget.episodes else budget._replace(marks=[]), None, heed_stop
-    )
+    needs_snapshots = judge is not None or budget.episodes is None
+    run = train(learner, budget if needs_snapshots else budget._replace(marks=[]), None, heed_stop)
     curves = [run.returns, run.lengths.astype(np.float64)]
     if budget.episodes is None:
         ends = np.append(0, run.snapshot_episodes[run.snapshot_steps > 0])

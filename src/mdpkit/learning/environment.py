@@ -99,7 +99,6 @@ class Environment:
         if hasattr(env.action_space, "nvec"):
             self.actions = [np.array(action, env.action_space.dtype) for action in self.actions]
         self.available = np.ones(len(frame.rewards), bool)
-        self.leaders = frame.first_pair[:-1].tolist()
         self.taken: list[int] = []  # the pairs of the latest episode
         self.menus: dict[int, list[int]] = {}  # by state, for those that came with a mask
 
@@ -139,7 +138,6 @@ class Environment:
         first = state * self.width
         self.available[first : first + self.width] = mask
         self.menus[state] = (first + np.flatnonzero(mask)).tolist()
-        self.leaders[state] = self.menus[state][0]
 
     def _see(self, observation: Any, info: dict[str, Any]) -> int:
         state = self.states.find(observation)

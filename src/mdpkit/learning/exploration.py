@@ -69,7 +69,7 @@ class Curious(NamedTuple):
     def choose(self, agent: Agent, state: int) -> int:
         if agent.dice.random() < self.chance(agent, state):
             return self.strangest(agent, state)
-        return top_pair(agent, state)
+        return greedy_pair(agent, state)
 
     def expected(self, agent: Agent, state: int) -> float:
         chance = self.chance(agent, state)
@@ -88,7 +88,7 @@ class EpsilonGreedy(NamedTuple):
     def choose(self, agent: Agent, state: int) -> int:
         if agent.dice.random() < agent.level[0]:
             return agent.menu.any_pair(state, agent.dice)  # type: ignore[no-any-return]
-        return top_pair(agent, state)
+        return greedy_pair(agent, state)
 
     def expected(self, agent: Agent, state: int) -> float:
         epsilon: float = agent.level[0]
@@ -192,35 +192,27 @@ class Uniform(NamedTuple):
 
 
 @inline
+def greedy_pair(agent: Agent, state: int) -> int:
+    """One of the pairs with the highest Q."""
+    best, chosen = agent.best(state), agent.ranking.leaders[state] + 0
+    if agent.ranking.is_clear(agent.q, state):
+        return chosen  # type: ignore[no-any-return]
+    ties = 0
+    for pair in agent.pairs(state):
+        ties += agent.q[position(pair)] == best
+    skip = agent.dice.below(ties) if ties > 1 else 0
+    for pair in agent.pairs(state):
+        chosen = pair if skip >= 0 else chosen
+        skip -= agent.q[position(pair)] == best
+    return chosen  # type: ignore[no-any-return]
+
+
+@inline
 def top_pair(agent: Agent, state: int) -> int:
-    """One of the pairs with the highest score.
-
-    Usually it is the same as last time. The processor can run ahead of that check, but not of a search.
-    """
-    leader = agent.menu.leaders[state] + 0
-    top, rivals = score(agent.explore, agent, state, leader), 0
-    for pair in agent.pairs(state):
-        rivals += score(agent.explore, agent, state, pair) >= top
-    if rivals != 1:
-        leader = agent.menu.leaders[state] = search(agent, state)
-    return leader  # type: ignore[no-any-return]
-
-
-@inline
-def foresee(agent: Agent, state: int) -> None:
-    """Note which pair `top_pair` is likely to find on the next visit."""
-    top, leader = -math.inf, agent.menu.leaders[state] + 0
-    for pair in agent.pairs(state):
-        leader = pair if agent.q[position(pair)] > top else leader
-        top = max(top, agent.q[position(pair)])
-    agent.menu.leaders[state] = leader
-
-
-@inline
-def search(agent: Agent, state: int) -> int:
+    """One of the pairs with the highest score."""
     top, chosen, ties = -math.inf, 0, 0
     for pair in agent.pairs(state):
-        points = score(agent.explore, agent, state, pair)
+        points = score(agent.explore, agent, state, position(pair))
         ties = 1 if points > top else ties + (points == top)
         chosen = pair if points > top else chosen
         top = max(top, points)
@@ -246,7 +238,7 @@ def mean_q_of_top(agent: Agent, state: int) -> float:
     """The mean of Q over the pairs that `top_pair` may give."""
     top, total, ties = -math.inf, 0.0, 0
     for pair in agent.pairs(state):
-        points = score(agent.explore, agent, state, pair)
+        points = score(agent.explore, agent, state, position(pair))
         if points > top:
             top, total, ties = points, 0.0, 0
         if points == top:

@@ -17,18 +17,20 @@ from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent
 from mdpkit.learning.environment import Environment
 from mdpkit.learning.exploration import Follow
 from mdpkit.learning.journal import COLUMNS, EPISODE, Ledger, Transition, Update, Witness, as_update
-from mdpkit.learning.model_based import ADP
+from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
 from mdpkit.learning.preparation import behaviour, continued, first_estimates, set_up
+from mdpkit.learning.ranking import new_ranking
 from mdpkit.learning.rule import is_full, learns_values, memory, predicts
 from mdpkit.learning.run import Run, best_by_state
 from mdpkit.learning.settings import MAX_COUNT, as_text, checked_schedule, count
 from mdpkit.learning.simulator import simulator_of
 from mdpkit.learning.stream import Stream
-from mdpkit.learning.temporal import GreedyTD
+from mdpkit.learning.temporal import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
 from mdpkit.model.types import Floats, read_only
 from mdpkit.simulation.sampling import lottery
 
+RANKED = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ)  # they report every change to Q
 SLICE = 0.05  # seconds between looks at the clock, and at Ctrl-C
 TYPICAL_EPISODE = 50  # steps, to guess whether compiling will pay
 
@@ -228,7 +230,7 @@ class Learner:
             self._world = menu = Environment(setup.env, frame, chance)
         else:
             self._world = simulator_of(frame, setup.start, chance)
-            menu = Menu(read_only(frame.first_pair), frame.first_pair[:-1].copy())
+            menu = Menu(read_only(frame.first_pair))
         self._agent = Agent(
             q=q,
             values=values,
@@ -241,6 +243,7 @@ class Learner:
             explore=None,
             level=np.zeros(1),
             menu=menu,
+            ranking=new_ranking(frame, told_of_changes=setup.env is None and type(setup.rule) in RANKED),
             rng=rng,
             dice=dice,
             clock=np.array([0, 0, NONE, NONE], np.int64),

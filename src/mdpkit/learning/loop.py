@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mdpkit.jit import inline, kernel, optional
 from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Step, position
-from mdpkit.learning.exploration import foresee, level, observe
+from mdpkit.learning.exploration import level, observe
 from mdpkit.learning.rule import finish, is_full, look
 from mdpkit.model.types import Flags, Floats, Indices, Integers
 

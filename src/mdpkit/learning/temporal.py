@@ -100,3 +100,4 @@ class DoubleQLearning(NamedTuple):
         error = step.reward + step.discount * ahead - picker[step.pair]
         agent.adjust(picker, step.pair, error, agent.step_size(count))
         agent.q[step.pair] = (first[step.pair] + second[step.pair]) / 2
+        agent.ranking.changed(step.pair, agent.q[step.pair])
