@@ -59,8 +59,9 @@ def belief_solution_text(solution: BeliefSolution, whole_graph: bool = False) ->
     lower = Context(10, ROUND_FLOOR).create_decimal(solution.lower).normalize()
     upper = Context(10, ROUND_CEILING).create_decimal(solution.upper).normalize()
     gap = upper_bound(solution.error_bound) + ("" if solution.converged else " (not converged)")
+    measure = "cost" if solution.model.minimize else "value"
     facts = {
-        f"{'cost' if solution.model.minimize else 'value'} at the start": f"{float(lower):.10g} to {float(upper):.10g}",
+        f"{measure} at the start": f"{float(lower):.10g} to {float(upper):.10g}",
         "gap": gap,
         "first action": printable(solution.action()),
         "policy": f"{counted(len(solution.vectors), 'alpha vector')} ({solution.method})",

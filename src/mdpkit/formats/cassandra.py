@@ -104,7 +104,7 @@ def _chances(file: Contents, rules: Rules, letter: str, *, every_row: bool) -> t
     present, first = np.unique(rows, return_index=True)
     bounds = np.append(first, len(rows))
     sums = row_sums(chances, bounds)
-    wrong = np.flatnonzero(np.abs(sums - 1) > rounding_allowance(row_sums(1.0 * (chances > 0), bounds)))
+    wrong = np.flatnonzero(np.abs(sums - 1) > rounding_allowance(row_sums(np.sign(chances), bounds)))
 
     def entry(row: Any) -> str:
         return f"{letter}: {actions[int(row) // len(states)]} : {states[int(row) % len(states)]}"

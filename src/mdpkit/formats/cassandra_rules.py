@@ -88,7 +88,7 @@ class Rules:
         return np.append(self.values, 0.0)[latest], np.append(self.places, 0)[latest]
 
     def _patterns(self) -> Iterator[tuple[list[int], Integers, Integers]]:
-        """For each choice of indices that are not wildcards: those, the keys in order, and each one's last rule."""
+        """For each set of indices that are not wildcards: those, the sorted keys, and their last rules."""
         table = self._table()
         patterns = (table != ANY) @ (1 << np.arange(len(self.sizes)))
         for pattern in np.flatnonzero(np.bincount(patterns)):

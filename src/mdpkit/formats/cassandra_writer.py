@@ -55,8 +55,8 @@ def lines(model: MDP | POMDP) -> Iterator[str]:
     pairs, chances, paid, arrivals = _transitions(mdp)
     acted, left = (actions, mdp.pair_actions[pairs]), (states, mdp.pair_states[pairs])
     yield from _entries("T", chances, acted, left, (states, arrivals))
-    for state, value in [*zip(terminals.tolist(), values.tolist(), strict=True), *[(-1, 0.0)] * added]:
-        yield f"T: * : {states[state]} : {states[-1 if value else state]} 1.0\n"
+    for sink, value in [*zip(terminals.tolist(), values.tolist(), strict=True), *[(-1, 0.0)] * added]:
+        yield f"T: * : {states[sink]} : {states[-1 if value else sink]} 1.0\n"
     if isinstance(model, POMDP):
         action, state = np.divmod(owners(model.first_signal), len(mdp.states))
         yield from _entries(

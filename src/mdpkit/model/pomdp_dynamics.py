@@ -89,4 +89,5 @@ def entries_by_row(first: Indices, row: int, count: int) -> tuple[Indices, slice
 def spans(begins: NDArray[Any], lengths: NDArray[Any]) -> Integers:
     """The ranges from each of `begins`, of these lengths, end to end."""
     lengths = lengths.astype(np.int64)
-    return np.repeat(begins - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    shifts: Integers = np.repeat(begins - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))

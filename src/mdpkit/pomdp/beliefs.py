@@ -197,7 +197,7 @@ _branch = kernel(branch)
 def following(dynamics: Dynamics, belief: Floats, action: int) -> Iterator[tuple[int, float, Floats]]:
     """Each observation that can follow an action, with its chance and the belief that it leads to."""
     out = room_for_branches(dynamics)
-    count = _branch.sized(np.count_nonzero(belief))(dynamics, sparse_beliefs(belief[None]), 0, action, out)
+    count = _branch.sized(len(belief))(dynamics, sparse_beliefs(belief[None]), 0, action, out)
     for child in range(count):
         after = dense_belief(out.beliefs, child, dynamics.states)
         yield int(out.observations[child]), float(out.chances[child]), after

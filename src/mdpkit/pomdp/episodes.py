@@ -130,11 +130,11 @@ def simulate(
     room = (
         0 if paths is False else min(int(episodes) * (max_steps + 1), MOST_PATH_ROOM if paths else PATH_ROOM)
     )
-    records = Records(
-        *(np.zeros(episodes, dtype) for dtype in (np.float64, np.float64, np.int64, np.int8, np.uint32)),
-        np.zeros(len(model.states), np.int64),
-        *(np.zeros(room, dtype) for dtype in (np.uint32, np.int32, np.int32, np.float64)),
-    )
+    by_episode: list[Any] = [
+        np.zeros(episodes, kind) for kind in (float, float, np.int64, np.int8, np.uint32)
+    ]
+    by_step: list[Any] = [np.zeros(room, kind) for kind in (np.uint32, np.int32, np.int32, float)]
+    records = Records._make([*by_episode, np.zeros(len(model.states), np.int64), *by_step])
     world, agent, rule = _world(model, horizon), _agent(model, policy), _rule(model, policy)
     rng, done, written = np.random.default_rng(seed), 0, 0
     while done < episodes:

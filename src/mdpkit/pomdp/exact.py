@@ -22,8 +22,9 @@ from mdpkit.model.types import ROUNDOFF, Floats
 from mdpkit.planning.settings import check_count
 from mdpkit.pomdp import baselines, lower
 from mdpkit.pomdp.beliefs import following, sparse_beliefs
+from mdpkit.pomdp.policy_graph import Layer
 from mdpkit.pomdp.pruning import prune
-from mdpkit.pomdp.solution import BeliefSolution, Layer, default_tol, rounding_of_a_backup, solution_from
+from mdpkit.pomdp.solution import BeliefSolution, default_tol, rounding_of_a_backup, solution_from
 
 MAX_HORIZON = 10_000
 MOST_NUMBERS = 30_000_000  # in the vectors to be pruned at once, or in those of all the steps

@@ -10,13 +10,13 @@ Each is iterated down from the one before, so every sweep gives a bound.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.jit import kernel
 from mdpkit.model.pomdp_dynamics import Dynamics, owners, spans
-from mdpkit.model.types import Floats
+from mdpkit.model.types import Floats, Integers
 from mdpkit.pomdp.beliefs import Beliefs, Branches, branch, column_means, position_of_max, room_for_branches
 
 LARGEST_TABLE = 8_000_000  # entries in one array of the tighter bound
@@ -101,7 +101,7 @@ def _lowered(q: Floats, swept: Floats, discount: float, can_end: bool) -> tuple[
     return lowered, float((q - lowered).max())
 
 
-def _arrivals(dynamics: Dynamics) -> tuple[Floats, Floats]:
+def _arrivals(dynamics: Dynamics) -> tuple[Integers, Integers]:
     """For each move, its row and the sensor's row that it leads to."""
     rows = owners(dynamics.first_move).astype(np.int64)
     return rows, rows - rows % dynamics.states + dynamics.next_states
@@ -111,7 +111,7 @@ def _outcome_count(dynamics: Dynamics) -> int:
     return int(np.diff(dynamics.first_signal)[_arrivals(dynamics)[1]].sum())
 
 
-def _one_step_beliefs(dynamics: Dynamics):
+def _one_step_beliefs(dynamics: Dynamics) -> tuple[Any, Integers, Floats]:
     """The corners and the distinct b[s, a, o], as a sparse matrix; the row of each b[s, a, o]; its chance."""
     from scipy import sparse
 

@@ -10,8 +10,7 @@ The best single point gives the *sawtooth* bound. The best mixture takes a linea
 tighter, so it is used for beliefs over few states.
 """
 
-import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,8 @@ from mdpkit.model.types import Floats, Indices, Integers
 from mdpkit.pomdp.beliefs import Beliefs, grown, mean, room_for_beliefs, size, with_room
 from mdpkit.pomdp.simplex import Program, maximise, room_for_program
 
-FEW_STATES = int(os.environ.get("FEW", 16))
-MOST_MIXED = int(os.environ.get("MIXED", 1000))  # points offered to one linear program
+FEW_STATES = 16
+MOST_MIXED = 1000  # points offered to one linear program
 
 
 class Points(NamedTuple):
@@ -60,7 +59,7 @@ def no_points(corners: Floats) -> Points:
 
 
 def with_room_for_a_point(points: Points, used: int) -> Points:
-    by_point = {
+    by_point: dict[str, Any] = {
         name: grown(getattr(points, name), used + 1) for name in ("depths", "times", "earlier", "later")
     }
     return points._replace(beliefs=with_room(points.beliefs, used, len(points.corners)), **by_point)
@@ -101,11 +100,11 @@ def interpolate(points: Points, beliefs: Beliefs, index: int, known: float, sinc
         state = beliefs.states[entry]
         points.spread[state], points.rows[state] = beliefs.chances[entry], entry - begin
         news |= points.times[points.latest[state]] > since
-    plane, mixing = mean(beliefs, index, points.corners, 0), 1 < rows <= FEW_STATES and news
+    plane, mixing = mean(beliefs, index, points.corners, 0), 1 < rows <= len(points.program.basis) and news
     depth, columns, work = plane - known, 0, 4 * rows
     for entry in range(begin, end):
         point = points.latest[beliefs.states[entry]]
-        quota = columns + (MOST_MIXED - columns) // (end + 0 - entry) if mixing else 0
+        quota = columns + (len(points.program.gains) - columns) // (end + 0 - entry) if mixing else 0
         while point and (points.times[point] > since or columns < quota):
             share = _share(points, point, 0.0 if columns < quota else depth)
             depth = max(depth, share * points.depths[point])

@@ -28,15 +28,13 @@ from mdpkit.pomdp.beliefs import (
     position_of_max,
     room_for_beliefs,
     room_for_branches,
-    size,
-    sparse_beliefs,
 )
 
 
 class Plans(NamedTuple):
     """Alpha vectors, each with its first action and a *witness*: a belief at which it is needed."""
 
-    count: Integers  # one number, which kernels change
+    used: Integers  # one number: how many plans there are
     table: Floats  # [state, plan], so that a sparse belief reads a few contiguous rows
     actions: Indices
     witnesses: Beliefs
@@ -46,16 +44,18 @@ class Plans(NamedTuple):
     future: Floats  # by state
 
 
-def plans_from(dynamics: Dynamics, vectors: Floats, actions: Integers, start: Floats) -> Plans:
+def plans_from(dynamics: Dynamics, vectors: Floats, actions: Integers, start: Beliefs) -> Plans:
     """Plans from the rows of `vectors`, with room for more."""
-    witnesses = chosen_beliefs(sparse_beliefs(start[None]), np.zeros(len(actions), np.int64))
+    witnesses = chosen_beliefs(start, np.zeros(len(actions), np.int64))
     return _with_room(dynamics, vectors.T, actions, witnesses, len(actions) + 64)
 
 
-def _with_room(dynamics: Dynamics, table: Floats, actions: Integers, witnesses: Beliefs, room: int) -> Plans:
+def _with_room(
+    dynamics: Dynamics, table: Floats, actions: Integers | Indices, witnesses: Beliefs, room: int
+) -> Plans:
     count, room = len(actions), room | 15  # rows a power of two apart would collide in the cache
     plans = Plans(
-        count=np.array([count]),
+        used=np.array([count]),
         table=np.empty((dynamics.states, room + 9)),
         actions=np.zeros(room, np.uint32),
         witnesses=witnesses,
@@ -70,8 +70,8 @@ def _with_room(dynamics: Dynamics, table: Floats, actions: Integers, witnesses: 
 @inline
 def best_plan(plans: Plans, beliefs: Beliefs, index: int) -> tuple[float, int]:
     """The lower bound at a belief, and the plan that gives it."""
-    column_means(beliefs, index, plans.table, plans.count[0], plans.scores)
-    plan = position_of_max(plans.scores, plans.count[0])
+    column_means(beliefs, index, plans.table, plans.used[0], plans.scores)
+    plan = position_of_max(plans.scores, plans.used[0])
     return plans.scores[plan], plan
 
 
@@ -82,14 +82,14 @@ def back_up(
     beliefs: Beliefs,
     index: int,
     ceilings: Floats,
-    margin: float,
+    to_beat: float,
     branches: Branches,
 ) -> int:
-    """Add the best new plan for a belief, if it gains more than `margin`. Returns the entries read.
+    """Add the best new plan for a belief, if it is worth more than `to_beat`. Returns the entries read.
 
     `ceilings` bounds each action's value from above, which spares hopeless actions. It is used up.
     """
-    best, choice, entries = best_plan(plans, beliefs, index)[0] + margin, -1, size(beliefs, index)
+    best, choice, entries = to_beat, -1, 0
     while True:
         action = position_of_max(ceilings, dynamics.actions)
         if not ceilings[action] > best:
@@ -115,14 +115,14 @@ def back_up(
         if value > best:
             best, choice = value, action
     if choice >= 0:
-        copy_belief(beliefs, index, plans.witnesses, plans.count[0])
+        copy_belief(beliefs, index, plans.witnesses, plans.used[0])
         _add_plan(dynamics, plans, choice)
     return entries
 
 
 @inline
 def _add_plan(dynamics: Dynamics, plans: Plans, action: int) -> None:
-    new, base, row = plans.count[0], action * dynamics.states, action * dynamics.observations
+    new, base, row = plans.used[0], action * dynamics.states, action * dynamics.observations
     for state in range(dynamics.states):
         total = 0.0
         for signal in range(dynamics.first_signal[base + state], dynamics.first_signal[base + state + 1]):
@@ -135,12 +135,12 @@ def _add_plan(dynamics: Dynamics, plans: Plans, action: int) -> None:
             total += dynamics.move_chances[move] * plans.future[dynamics.next_states[move]]
         plans.table[state, new] = dynamics.rewards[base + state] + dynamics.discount * total
     plans.actions[new] = action
-    plans.count[0] = new + 1  # last, so that Ctrl-C never leaves half a plan in use
+    plans.used[0] = new + 1  # last, so that Ctrl-C never leaves half a plan in use
 
 
 def pruned(dynamics: Dynamics, plans: Plans, start: Beliefs, spare: int) -> Plans:
     """A copy of the plans that are best at the start or at some witness, with room for `spare` more."""
-    count = int(plans.count[0])
+    count = int(plans.used[0])
     winners = np.append(best_plans(plans, plans.witnesses, count), best_plans(plans, start, 1))
     kept = np.unique(winners)
     # A plan keeps its witness if it is still best there, and otherwise takes one at which it is.
@@ -157,7 +157,7 @@ def pruned(dynamics: Dynamics, plans: Plans, start: Beliefs, spare: int) -> Plan
 def best_plans(plans: Plans, beliefs: Beliefs, count: int) -> Integers:
     """The best plan at each of the first `count` beliefs."""
     winners = np.empty(count, np.int64)
-    _best_plans.sized(int(beliefs.first[count]) * int(plans.count[0]))(plans, beliefs, winners)
+    _best_plans.sized(int(beliefs.first[count]) * int(plans.used[0]))(plans, beliefs, winners)
     return winners
 
 
@@ -189,11 +189,11 @@ def _back_up_each(
     found: Floats,
     actions: Integers,
 ) -> None:
-    new = plans.count[0]
+    new = plans.used[0]
     for index in range(len(actions)):
         for action in range(dynamics.actions):
             ceilings[action] = math.inf
         back_up(dynamics, plans, beliefs, index, ceilings, -math.inf, branches)
         for state in range(dynamics.states):
             found[index, state] = plans.table[state, new]
-        actions[index], plans.count[0] = plans.actions[new], new
+        actions[index], plans.used[0] = plans.actions[new], new

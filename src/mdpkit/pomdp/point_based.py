@@ -1,9 +1,12 @@
-"""The anytime solver: two sound bounds at the start belief, pushed together by turns."""
+"""The anytime solver: two sound bounds at the start belief, pushed together by turns.
+
+It begins with the bounds of `baselines`, lowers the upper one by the sweeps of `informed`, and then
+runs the trials of `search`, mostly of whichever kind is closing the gap faster.
+"""
 
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,18 +14,23 @@ import numpy as np
 
 from mdpkit.model.pomdp import POMDP
 from mdpkit.model.types import ROUNDOFF, Floats, Indices
-from mdpkit.pomdp import baselines, informed, lower, search, upper
+from mdpkit.pomdp import baselines, informed, lower, pruning, search, upper
 from mdpkit.pomdp.beliefs import room_for_branches, sparse_beliefs, with_room
 from mdpkit.pomdp.solution import BeliefSolution, default_tol, rounding_of_a_backup, solution_from
 
-E = lambda k, d: float(os.environ.get(k, d))
+GUIDED, SAMPLED = range(2)
 # Work is counted, in units of about a nanosecond, so that a run does not depend on the clock.
 LONGEST_TURN = 10_000_000
 FAST_BOUND_WORK = 300_000_000
 WORK_BEFORE_TIGHTER_BOUND = 60_000_000
-TIGHTER_BOUND_WORK = E("TIB", 6e8)
-LEAST_SHARE = E("SHARE", 0.15)  # of the work, for each kind of trial
+TIGHTER_BOUND_WORK = 600_000_000
+LEAST_SHARE = 0.15  # of the work, for each kind of trial
+AIM, EXPLORE = 0.5, 0.1  # see `search.Effort`
+MARGIN = 1e-3  # the part of the gap that may be lost by not adding plans that gain little
+# The search is slow to compile, so models like the tiger get a second or two in the interpreter.
+TINY, INTERPRETED_BACKUPS = 24, 10_000  # states times actions times observations; backups
 MOST_BYTES = 2**30  # for the plans, and again for the graph
+MOST_TIDIED = 10_000  # numbers in the final vectors; more are not worth pruning exactly
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ class Reached:
     actions: Indices
     lower: float
     upper: float
-    converged: bool
+    target: float
     backups: int
 
     @property
@@ -40,11 +48,16 @@ class Reached:
         return self.upper - self.lower
 
     def solution(self) -> BeliefSolution:
+        vectors, actions = self.table.T, self.actions
+        if vectors.size <= MOST_TIDIED:
+            needed = pruning.needed(vectors, 1e-3 * min(self.target, self.error_bound))
+            kept = np.union1d(needed, np.argmax(vectors @ self.model.start))
+            vectors, actions = vectors[kept], actions[kept]
         return solution_from(
             self.model,
-            [(self.table.T, self.actions)],
+            [(vectors, actions)],
             (self.lower, self.upper),
-            converged=self.converged,
+            converged=self.error_bound <= self.target,
             iterations=self.backups,
             method="point-based",
         )
@@ -55,36 +68,40 @@ def stages(model: POMDP, tol: float | None = None) -> Iterator[Reached]:
     solver = _Solver(model, tol)
     for _ in solver.turns():
         yield (reached := solver.reached())
-        if reached.converged or reached.error_bound <= 4 * solver.rounding:
+        if reached.error_bound <= max(reached.target, 4 * solver.rounding):
             return
 
 
 class _Solver:
     def __init__(self, model: POMDP, tol: float | None) -> None:
         self.model, self.tol, self.dynamics = model, tol, model.dynamics
+        self.reach = 1 / max(1 - self.dynamics.discount, 1e-3)  # about how many steps ahead matter
         q = np.ascontiguousarray(baselines.qmdp_vectors(model, tol).T)
         vectors, actions = baselines.blind_vectors(self.dynamics, tol)
+        self.magnitude = max(np.abs(q).max(), np.abs(vectors).max())
         self.informed = informed.Informed(q, np.zeros((0, 0, 0)))
-        self.plans = lower.plans_from(self.dynamics, vectors, actions, model.start)
         self.start = sparse_beliefs(model.start[None])
+        self.plans = lower.plans_from(self.dynamics, vectors, actions, self.start)
         self.trials = [search.new_trial(self.dynamics, self.start, guided) for guided in (True, False)]
         self.branches, self.rng = room_for_branches(self.dynamics), np.random.default_rng(0)
-        self.magnitude = max(np.abs(q).max(), np.abs(vectors).max())
         self.lower, self.upper = -math.inf, math.inf
-        self.work = self.sweeps = self.prunings = 0
-        self.spent, self.gained, self.lately = [0, 0], [0.0, 0.0], [1.0, 1.0]  # by kind of trial
+        self.sweeps = self.prunings = 0
+        # By kind of trial: its work in all, and the gap closed and work done lately.
+        self.spent, self.gained, self.lately = [0, 0], [0.0, 0.0], [1.0, 1.0]
         self._start_graph()
 
     def turns(self) -> Iterator[None]:
         """Work, with a pause every few milliseconds."""
+        dynamics, can_end = self.dynamics, self.model.mdp.can_end
         yield
-        can_end = self.model.mdp.can_end
-        yield from self._sweep(informed.fast_sweeps(self.dynamics, self.informed.q, can_end), FAST_BOUND_WORK)
-        yield from self._search(WORK_BEFORE_TIGHTER_BOUND)
+        yield from self._sweep(informed.fast_sweeps(dynamics, self.informed.q, can_end), FAST_BOUND_WORK)
+        while sum(self.spent) < WORK_BEFORE_TIGHTER_BOUND and self._search(self._next_kind()):
+            yield
         yield from self._sweep(
-            informed.tighter_sweeps(self.dynamics, self.informed.q, can_end), TIGHTER_BOUND_WORK
+            informed.tighter_sweeps(dynamics, self.informed.q, can_end), TIGHTER_BOUND_WORK
         )
-        yield from self._search(math.inf)
+        while self._search(self._next_kind()):
+            yield
 
     @property
     def backups(self) -> int:
@@ -101,85 +118,80 @@ class _Solver:
         return self.tol or default_tol(self.lower, self.upper, self.rounding)
 
     def reached(self) -> Reached:
-        count, low, high = int(self.plans.count[0]), self.lower - self.rounding, self.upper + self.rounding
+        count, low, high = int(self.plans.used[0]), self.lower - self.rounding, self.upper + self.rounding
         table, actions = self.plans.table[:, :count], self.plans.actions[:count]
-        return Reached(self.model, table, actions, low, high, high - low <= self.target, self.backups)
+        return Reached(self.model, table, actions, low, high, self.target, self.backups)
 
     def _start_graph(self) -> None:
-        self.graph = upper.empty_graph(self.dynamics, self.informed, 1_048_573)
-        self.trials[0].counts[[search.DEPTH, search.RETURNING]] = 0
+        self.graph = upper.empty_graph(self.dynamics, self.informed)
+        self.trials[GUIDED].counts[[search.DEPTH, search.RETURNING]] = 0
         self._read_bounds()
 
     def _read_bounds(self) -> None:
         _, states, chances = self.start
-        self.lower = float((chances @ self.plans.table[states, : self.plans.count[0]]).max())
-        searched = self.graph.counts[upper.NODES] > 1  # the start is the first node
-        self.upper = min(
-            self.upper, float((self.graph.q[1] if searched else self.model.start @ self.informed.q).max())
+        self.lower = float(
+            np.einsum("s,sp->p", chances, self.plans.table[states, : self.plans.used[0]]).max()
         )
+        searched = self.graph.counts[upper.NODES] > 1  # the start is the first node
+        q = self.graph.q[1] if searched else chances @ self.informed.q[states]
+        self.upper = min(self.upper, float(q.max()))
 
     def _sweep(self, sweeps: Iterator[informed.Sweep], budget: float) -> Iterator[None]:
         """Iterate an informed bound while that pays, and then search afresh under it."""
-        before, reach = self.informed, min(1 / max(1 - self.dynamics.discount, ROUNDOFF), 1000)
+        before, used, searched = self.informed, 0, sum(self.spent)
         for self.informed, fall, work in sweeps:
-            self.sweeps, budget = self.sweeps + 1, budget - work - 30_000
+            self.sweeps, used = self.sweeps + 1, used + work + 30_000
             self.upper = min(self.upper, float((self.model.start @ self.informed.q).max()))
             yield
-            if budget <= 0 or fall * reach <= E("FALL", 0.003) * (self.upper - self.lower):
+            if used >= budget or fall * self.reach <= 0.003 * (self.upper - self.lower):
                 break
+            # Long sweeping must not keep the policy waiting.
+            while sum(self.spent) - searched < (used - LONGEST_TURN) / 3 and self._search(SAMPLED):
+                yield
         if self.informed is not before:
             self._start_graph()
 
-    def _search(self, until: float) -> Iterator[None]:
-        while self.work < until:
-            kind = self._next_kind()
-            if not self._make_room(kind):
-                return
-            gap = self.upper - self.lower
-            effort = search.Effort(
-                work=min(LONGEST_TURN, 20_000 + self.work // 8),
-                depth=self._depth(kind),
-                gap=max(E("GAP", 0.5) * gap, 0.5 * self.target),
-                margin=max(
-                    E("MARGIN", 1e-3) * gap * max(1 - self.dynamics.discount, 1e-3),
-                    ROUNDOFF * 8 * self.magnitude,
-                ),
-            )
-            run = search.search.sized(effort.work // 30)
-            work = run(
-                self.dynamics, self.plans, self.graph, self.trials[kind], effort, self.branches, self.rng
-            )
-            self._read_bounds()
-            fading = math.exp(-E("FADE", 8) * work / (self.work + work + 1))
-            self.work, self.spent[kind] = self.work + work, self.spent[kind] + work
-            self.gained[kind] = self.gained[kind] * fading + gap - (self.upper - self.lower)
-            self.lately[kind] = self.lately[kind] * fading + work
-            yield
+    def _search(self, kind: int) -> bool:
+        """Give one kind of trial a turn. Returns False if memory has run out."""
+        if not self._make_room(kind):
+            return False
+        gap, before, trial = self.upper - self.lower, sum(self.spent), self.trials[kind]
+        deepest = 1000 + 20 * self.reach if kind == GUIDED else 2 * self.reach
+        effort = search.Effort(
+            work=min(LONGEST_TURN, 20_000 + before // 4),
+            depth=int(min(10 + 5 * trial.counts[search.TRIALS], deepest)),
+            target=float(max(0.99 * self.target - 2 * self.rounding, self.rounding)),
+            margin=float(max(MARGIN * gap / self.reach, 8 * ROUNDOFF * self.magnitude)),
+            aim=AIM,
+            explore=EXPLORE,
+        )
+        tiny = self.graph.sums.size * self.dynamics.states <= TINY and "compiled" not in vars(search.search)
+        patient = tiny and self.backups < INTERPRETED_BACKUPS
+        run = search.search.interpreted if patient else search.search.sized(effort.work // 30)
+        work = 1 + run(self.dynamics, self.plans, self.graph, trial, effort, self.branches, self.rng)
+        self._read_bounds()
+        fading = math.exp(-8 * work / (before + work))
+        self.spent[kind] += work
+        self.gained[kind] = self.gained[kind] * fading + gap - (self.upper - self.lower)
+        self.lately[kind] = self.lately[kind] * fading + work
+        return True
 
     def _next_kind(self) -> int:
         """The kind of trial that has lately closed the gap faster, unless the other is owed its share."""
-        if min(self.spent) <= LEAST_SHARE * self.work:
+        if min(self.spent) <= LEAST_SHARE * sum(self.spent):
             return self.spent.index(min(self.spent))
-        return int(self.gained[1] / self.lately[1] > self.gained[0] / self.lately[0])
-
-    def _depth(self, kind: int) -> int:
-        """Trials start short, and lengthen. Sampled ones stop where the discount leaves little."""
-        trials = int(self.trials[kind].counts[search.TRIALS])
-        reach = 1 / max(1 - self.dynamics.discount, 1e-3)
-        return int(min(10 + 5 * trials, 1000 + 20 * reach if kind == 0 else E("REACH", 2) * reach))
+        return max((GUIDED, SAMPLED), key=lambda kind: self.gained[kind] / self.lately[kind])
 
     def _make_room(self, kind: int) -> bool:
-        """Grow or prune what is full. Returns False if memory has run out."""
-        states, count = self.dynamics.states, int(self.plans.count[0])
-        if count == len(self.plans.actions):
+        """Grow or prune what is full, and say whether memory allows going on."""
+        states = self.dynamics.states
+        if self.plans.used[0] == len(self.plans.actions):
             self.prunings += 1
             self.plans = lower.pruned(self.dynamics, self.plans, self.start, 32 + self.prunings)
-        witnesses = with_room(self.plans.witnesses, int(self.plans.count[0]), states)
+        witnesses = with_room(self.plans.witnesses, int(self.plans.used[0]), states)
         self.plans = self.plans._replace(witnesses=witnesses)
         self.graph = upper.with_room_for_a_node(self.graph)
         self.trials[kind] = search.with_room_for_a_step(self.trials[kind], states)
-        return max(_bytes(self.plans), _bytes(self.graph)) <= MOST_BYTES
-
-
-def _bytes(value: object) -> int:
-    return sum(map(_bytes, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
+        graph = self.graph
+        in_graph = graph.q.nbytes + 2 * (graph.edge_bounds.nbytes + graph.points.beliefs.chances.nbytes)
+        return bool(max(8 * states * self.plans.used[0], in_graph / 2) <= MOST_BYTES)

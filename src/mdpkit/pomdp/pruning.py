@@ -34,6 +34,16 @@ def prune(vectors: Floats, slack: float) -> Generator[None, None, tuple[Integers
     return np.sort(order[:kept]), loss
 
 
+def needed(vectors: Floats, slack: float) -> Integers:
+    """The rows that `prune` keeps, found without a pause."""
+    pruning = prune(vectors, slack)
+    try:
+        while True:
+            next(pruning)
+    except StopIteration as finished:
+        return finished.value[0]  # type: ignore[no-any-return]
+
+
 @kernel
 def _filter(
     vectors: Floats,
@@ -45,7 +55,7 @@ def _filter(
     table: Floats,
     program: Program,
 ) -> tuple[int, int, float]:
-    """`order` lists the kept rows, whose copies are the columns of `table`, then the untested up to `left`."""
+    """`order` lists the kept rows, which are also the columns of `table`, then the untested to `left`."""
     states, work = len(table), 0
     while kept < left and work < WORK_PER_TURN:
         best, excess = 0, np.inf

@@ -7,7 +7,7 @@ acts out an episode, and so spends the lower bound's backups where a good policy
 
 from __future__ import annotations
 
-import os
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +29,6 @@ from mdpkit.pomdp.beliefs import (
 from mdpkit.pomdp.lower import Plans, back_up, best_plan
 from mdpkit.pomdp.upper import Graph, has_room_for_a_node, node_of, tighten
 
-EXPLORE = float(os.environ.get("EXPLORE", 0.1))
-POWER = float(os.environ.get("POWER", 1))
 DEPTH, RETURNING, TRIALS, BACKUPS = range(4)
 
 
@@ -40,6 +38,7 @@ class Trial(NamedTuple):
     guided: bool
     counts: Integers  # its DEPTH, whether it is RETURNING, and the TRIALS and BACKUPS so far
     path: Beliefs  # by depth, from the start belief
+    allowance: Floats  # one number: the gap that a guided trial may leave at its present depth
     # Work space.
     ceilings: Floats  # by action
     weights: Floats  # by branch
@@ -50,15 +49,15 @@ class Effort(NamedTuple):
 
     work: int  # when to return, in nanoseconds or so
     depth: int
-    gap: float  # what may be left at the start; a belief t steps down may be left with gap / discount^t
+    target: float  # the gap at the start at which to return
     margin: float  # the least gain that is worth a new plan
+    aim: float  # the part of the gap at the start that a guided trial sets out to leave
+    explore: float  # the chance of a random action in a sampled trial
 
 
 def new_trial(dynamics: Dynamics, start: Beliefs, guided: bool) -> Trial:
-    path = Beliefs(*map(np.copy, start))
-    return Trial(
-        guided, np.zeros(4, np.int64), path, np.zeros(dynamics.actions), np.zeros(dynamics.observations)
-    )
+    spaces = map(np.zeros, (1, dynamics.actions, dynamics.observations))
+    return Trial(guided, np.zeros(4, np.int64), deepcopy(start), *spaces)
 
 
 def with_room_for_a_step(trial: Trial, states: int) -> Trial:
@@ -76,79 +75,71 @@ def search(
     rng: np.random.Generator,
 ) -> int:
     """Go on with trials until the work is done or some array is full. Returns the work done."""
-    counts, path, work = trial.counts, trial.path, 0
-    while work < effort.work and _has_room(dynamics, plans, graph, trial):
-        depth, action, node, entries = counts[DEPTH], 0, 0, 0
+    counts, path, ceilings, work = trial.counts, trial.path, trial.ceilings, 0
+    while (
+        work < effort.work
+        and plans.used[0] < len(plans.actions)
+        and has_room(plans.witnesses, plans.used[0], dynamics.states)
+        and has_room(path, counts[DEPTH] + 1, dynamics.states)
+        and has_room_for_a_node(graph)
+    ):
+        depth, action, node = counts[DEPTH], 0, 0
         if trial.guided:
             node = node_of(graph, path, depth)
             action, spent = tighten(dynamics, graph, node, branches)
             work += spent
             for other in range(dynamics.actions):
-                trial.ceilings[other] = graph.q[node, other]
+                ceilings[other] = graph.q[node, other]
         else:
-            column_means(path, depth, graph.informed.q, dynamics.actions, trial.ceilings)
+            column_means(path, depth, graph.informed.q, dynamics.actions, ceilings)
+        value, plan = best_plan(plans, path, depth)
+        entries = size(path, depth)  # of beliefs at which the plans are scored
 
         if counts[RETURNING]:
-            known = plans.count[0]
-            entries = back_up(dynamics, plans, path, depth, trial.ceilings, effort.margin, branches)
-            work += 15 * dynamics.states * (plans.count[0] - known)
+            known = plans.used[0]
+            entries += back_up(dynamics, plans, path, depth, ceilings, value + effort.margin, branches)
+            work += 20 * dynamics.states * (plans.used[0] - known)
             counts[BACKUPS] += 1
             counts[TRIALS] += depth == 0
             counts[DEPTH], counts[RETURNING] = max(depth - 1, 0), depth > 0
         else:
             if not trial.guided:
-                action, entries = _episode_action(dynamics, plans, trial, rng), size(path, depth)
-            count = 0
-            if depth < effort.depth and trial.guided:
-                # The node's own belief, whose branches are those of its edges.
-                count = branch(dynamics, graph.points.beliefs, node, action, branches)
-            elif depth < effort.depth:
-                count = branch(dynamics, path, depth, action, branches)
-            allowed = effort.gap / max(dynamics.discount ** (depth + 1), 1e-100)
+                # Episodes take turns to follow the best plan and the informed bound.
+                action = (
+                    plans.actions[plan] if counts[TRIALS] % 2 else position_of_max(ceilings, len(ceilings))
+                )
+                if rng.random() < effort.explore:
+                    action = int(rng.random() * dynamics.actions)
+            elif depth == 0:
+                if ceilings[action] - value <= effort.target:
+                    break
+                trial.allowance[0] = effort.aim * (ceilings[action] - value)
+            trial.allowance[0] = min(trial.allowance[0], 1e200) / max(dynamics.discount, 1e-100)
+            # A guided trial branches from its node's own belief, whose branches are those of the edges.
+            source, index = (graph.points.beliefs, node) if trial.guided else (path, depth)
+            count = branch(dynamics, source, index, action, branches) if depth < effort.depth else 0
             for child in range(count):
-                excess = 1.0
+                trial.weights[child] = branches.chances[child]
                 if trial.guided:
                     upper = graph.edge_bounds[graph.first_edge[node, action] + child]
-                    excess = max(upper - best_plan(plans, branches.beliefs, child)[0] - allowed, 0.0)
+                    gap = upper - best_plan(plans, branches.beliefs, child)[0]
+                    trial.weights[child] *= max(gap - trial.allowance[0], 0.0)
                     entries += size(branches.beliefs, child) + 4
-                trial.weights[child] = (branches.chances[child] * excess) ** (POWER if trial.guided else 1.0)
-            chosen = _draw(trial.weights, count, rng)
+            chosen = _draw(trial.weights, count, rng.random())
             if chosen >= 0:
                 copy_belief(branches.beliefs, chosen, path, depth + 1)
-                counts[DEPTH] = depth + 1
-            else:
-                counts[RETURNING] = True
-        work += 100 + entries * (12 + plans.count[0] // 8)
+            counts[DEPTH], counts[RETURNING] = depth + (chosen >= 0), chosen < 0
+        work += 100 + entries * (12 + plans.used[0] // 8)
     return work
 
 
 @inline
-def _has_room(dynamics: Dynamics, plans: Plans, graph: Graph, trial: Trial) -> bool:
-    return bool(
-        plans.count[0] < len(plans.actions)
-        and has_room(plans.witnesses, plans.count[0], dynamics.states)
-        and has_room(trial.path, trial.counts[DEPTH] + 1, dynamics.states)
-        and has_room_for_a_node(graph)
-    )
-
-
-@inline
-def _episode_action(dynamics: Dynamics, plans: Plans, trial: Trial, rng: np.random.Generator) -> int:
-    """Episodes take turns to follow the best plan and the informed bound, with a few actions at random."""
-    if rng.random() < EXPLORE:
-        return int(rng.random() * dynamics.actions)
-    if trial.counts[TRIALS] % 2:
-        return plans.actions[best_plan(plans, trial.path, trial.counts[DEPTH])[1]] + 0  # type: ignore[no-any-return]
-    return position_of_max(trial.ceilings, dynamics.actions)
-
-
-@inline
-def _draw(weights: Floats, count: int, rng: np.random.Generator) -> int:
+def _draw(weights: Floats, count: int, uniform: float) -> int:
     """A position, in proportion to its weight, or -1 if all are 0."""
     total = 0.0
     for position in range(count):
         total += weights[position]
-    point = rng.random() * total
+    point = uniform * total
     for position in range(count):
         point -= weights[position]
         if point < 0:

@@ -7,16 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.model.pomdp import POMDP
 from mdpkit.model.pomdp_dynamics import starts
 from mdpkit.model.types import ROUNDOFF, Floats, Indices, Integers, read_only
 from mdpkit.pomdp.beliefs import following
-from mdpkit.pomdp.policy_graph import PolicyGraph, policy_graph
-
-Layer = tuple[Floats, NDArray[np.integer[Any]]]  # alpha vectors to maximise, a row each, and their actions
+from mdpkit.pomdp.policy_graph import Layer, PolicyGraph, policy_graph
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -101,7 +98,7 @@ class BeliefSolution:
         return dict(zip(model.actions, q.tolist(), strict=True))
 
     def policy_graph(self, belief: Any = None) -> PolicyGraph:
-        """The policy from a belief on, as a machine that needs no beliefs: a node for each vector used."""
+        """The policy from a belief on, as a machine that needs no beliefs."""
         layers = [self.vectors_at(step) for step in range(self.horizon or 1)]
         return policy_graph(self.model, layers, self.horizon is not None, self.model.belief(belief))
 
@@ -113,8 +110,8 @@ class BeliefSolution:
 
     def __repr__(self) -> str:
         return (
-            f"BeliefSolution(lower={self.lower:.10g}, upper={self.upper:.10g}, {len(self.vectors):,} vectors, "
-            f"converged={self.converged}, method={self.method!r})"
+            f"BeliefSolution(lower={self.lower:.10g}, upper={self.upper:.10g}, "
+            f"{len(self.vectors):,} vectors, converged={self.converged}, method={self.method!r})"
         )
 
 

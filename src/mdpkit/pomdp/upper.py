@@ -38,6 +38,7 @@ from mdpkit.pomdp.interpolation import (
 )
 
 NODES, EDGES = range(2)
+BUCKETS = 1_048_573  # a prime
 ALIKE = 1e-11  # beliefs whose chances differ by less than this fraction share a node
 
 
@@ -58,7 +59,7 @@ class Graph(NamedTuple):
     fresh: Indices  # by action
 
 
-def empty_graph(dynamics: Dynamics, informed: Informed, buckets: int) -> Graph:
+def empty_graph(dynamics: Dynamics, informed: Informed) -> Graph:
     return Graph(
         informed,
         no_points(informed.q.max(axis=1)),
@@ -68,7 +69,7 @@ def empty_graph(dynamics: Dynamics, informed: Informed, buckets: int) -> Graph:
         edge_bounds=np.zeros(0),
         edge_times=np.zeros(0, np.int64),
         salt=np.random.default_rng(0).random(dynamics.states) * 2.0**32,
-        buckets=np.zeros(buckets, np.uint32),
+        buckets=np.zeros(BUCKETS, np.uint32),
         same_bucket=np.zeros(0, np.uint32),
         sums=np.zeros(dynamics.observations * dynamics.actions),
         fresh=np.zeros(dynamics.actions, np.uint32),
