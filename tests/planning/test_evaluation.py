@@ -79,14 +79,22 @@ def test_visits_on_a_large_slowly_mixing_chain():
     model = mk.worlds.hazard(map=["S" + "." * 119, *["." * 120] * 118, "." * 119 + "G"], discount=1)
     visits = mk.expected_visits(model, "uniform")
     assert visits[model.terminal] == approx([1])
-    P, R = mk.evaluate(model, "uniform").equations()
+    walk = mk.evaluate(model.with_discount(0.9999), "uniform")
+    P, R = walk.equations()
     assert model.start + visits @ P == approx(visits)
-    assert visits @ R == approx(mk.evaluate(model, "uniform").start_value, rel=1e-6)
+    assert mk.expected_visits(walk.model, walk, discounted=True) @ R == approx(walk.start_value)
+
+
+def test_visits_when_iteration_stalls(monkeypatch):
+    expected = mk.expected_visits(mk.worlds.hazard(), "uniform")
+    monkeypatch.setattr("mdpkit.planning.visits.PolicyEquations.solve", lambda self, graph, b, reduction: b)
+    assert mk.expected_visits(mk.worlds.hazard(), "uniform") == approx(expected)
 
 
 def test_visits_past_float64_are_refused():
     with pytest.raises(mk.NotConverged, match="too long"):
         mk.expected_visits(mk.worlds.drift(60), "uniform")  # drifting away from the goal
+    assert (mk.termination_chance(mk.worlds.drift(60), "uniform") == 1).all()
 
 
 def test_a_policy_that_never_ends():

@@ -7,11 +7,12 @@ import numpy as np
 
 import mdpkit as mk
 from mdpkit.cli.methods import policy_from_text
-from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, whole_number
+from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.columns import Coded
+from mdpkit.model.mdp import MDP
 from mdpkit.simulation.result import ENDINGS, Path, Simulation
 from mdpkit.views.text import counted, numbers, printable, table
 
@@ -28,6 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--until", action="extend", nargs="+", metavar="STATE", help="stop on reaching one of these")
     add("--seed", type=whole_number, metavar="N", help="(default: a new one, which is shown)")
     add("--paths", type=whole_number, default=0, metavar="N", help="show the first N episodes step by step")
+    add = parser.add_argument_group("finding the optimal policy").add_argument
+    add("--tol", type=number, help="the largest error to allow in its value")
+    add("--time-limit", type=number, metavar="SECONDS", help="then use the best policy so far")
     add_output_arguments(parser)
 
 
@@ -35,9 +39,8 @@ def run(args: argparse.Namespace) -> None:
     chosen_form(args)
     model = load_model(args)
     until = args.until and [model.states.from_text(state) for state in args.until]
+    policy = _policy(model, args)
     with progress_line(args) as show:
-        show("solving")
-        policy = _policy(model, args)
         show("simulating")
         options = {name: getattr(args, name) for name in ("episodes", "max_steps", "seed")}
         result = mk.simulate(model, policy, until=until, **options)
@@ -60,7 +63,13 @@ def _policy(model: Any, args: argparse.Namespace) -> Any:
         raise ModelError(
             f"{args.model} has no discount; give --discount (such as 0.95), --horizon or --policy"
         )
-    return mk.solve(model, horizon=args.horizon)
+    if not isinstance(model, MDP):
+        from mdpkit.cli.solve_pomdp import solved
+
+        return solved(model, args)
+    with progress_line(args) as show:
+        show("solving")
+        return mk.solve(model, horizon=args.horizon, tol=args.tol, time_limit=args.time_limit)
 
 
 def _text(result: Simulation) -> str:
@@ -88,10 +97,13 @@ def _text(result: Simulation) -> str:
 
 
 def _path_text(episode: int, path: Path) -> str:
-    rows = zip(range(len(path.actions)), path.states, path.actions, path.rewards, strict=False)
+    columns: dict[str, Any] = {"state": path.states, "action": path.actions, "paid": path.rewards}
+    if hasattr(path, "observations"):
+        columns["observation"] = [*path.observations, ""]
+    rows = zip(range(len(path.actions)), *columns.values(), strict=False)
     worth = f", worth {path.final_value:.7g}" if path.final_value else ""
     ending = f"{path.ending} in {printable(path.states[-1])}{worth}"
-    return f"Episode {episode}\n{table(['step', 'state', 'action', 'paid'], rows, '><<>')}\n{ending}"
+    return f"Episode {episode}\n{table(['step', *columns], rows, '><<><'[: len(columns) + 1])}\n{ending}"
 
 
 def _data(result: Simulation, paths: list[Path]) -> dict[str, Any]:

@@ -12,14 +12,14 @@ from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.types import Flags, Floats
 from mdpkit.planning import automatic
 from mdpkit.planning.driver import drive
-from mdpkit.planning.evaluation import induced_chain, transition_matrix
+from mdpkit.planning.evaluation import chain_of, induced_chain, transition_matrix
 from mdpkit.planning.graph import UNSET, Graph
 from mdpkit.planning.horizon import HorizonSolution
 from mdpkit.planning.linear import PolicyEquations
 from mdpkit.planning.settings import check_count, discount_of
 from mdpkit.planning.undiscounted.loops import process_of
 
-REFINEMENTS = 30
+REFINEMENTS = 8
 BALANCE = 1e-7  # how nearly what flows out must equal what flows in
 
 
@@ -49,8 +49,6 @@ def expected_visits(
     An episode also stops at the states in `until`, and after `horizon` steps. A state that is
     visited for ever has infinity. If `discounted`, a visit at step t counts for discount^t.
     """
-    from scipy.sparse.csgraph import dijkstra
-
     given = start_distribution(start, model.states)
     here, discount = model.start if given is None else given, discount_of(model) if discounted else 1.0
     if horizon is not None or isinstance(policy, HorizonSolution):
@@ -65,7 +63,7 @@ def expected_visits(
     process = process_of(chain)
     endless = (process.classes(chain.first_pair[:-1]).number != UNSET) & (discount == 1)
     visits = _flow(onward, discount, here, endless, 1 - discount + discount * process.endings)
-    reached = dijkstra(onward, indices=np.flatnonzero(here), unweighted=True, min_only=True) < np.inf
+    reached = _reachable(onward, here)
     visits[~reached] = 0.0
     visits += discount * (visits @ ending)
     visits[endless & reached] = np.inf
@@ -79,10 +77,17 @@ def termination_chance(model: MDP, policy: Any, *, until: Any = None, horizon: i
         chances = chain.terminal.astype(float)
         for moves in _moves_by_step(model, policy, until, horizon, backwards=True):
             chances = chain.terminal + moves.ending.sum(axis=1) + moves.onward @ chances
-    else:
-        paid_for_ending = replace(chain, rewards=process_of(chain).endings, discount=1.0, minimize=False)
-        chances = drive(automatic.stages(paid_for_ending)).values
-    return chances.clip(0.0, 1.0)
+        return chances.clip(0.0, 1.0)
+
+    # The graph alone shows where the chance is 0 or 1, however long the wait.
+    backwards, endings = Moves.of(chain).onward.T.tocsr(), process_of(chain).endings
+    never = ~_reachable(backwards, endings)
+    surely = ~_reachable(backwards, never)
+    if (never | surely).all():
+        return surely.astype(float)
+    cut = chain_of(chain, np.ones(len(never)), never | surely)
+    paid_for_ending = replace(cut, rewards=np.where(surely, 1.0, endings), discount=1.0, minimize=False)
+    return drive(automatic.stages(paid_for_ending)).values.clip(0.0, 1.0)
 
 
 def _moves_by_step(
@@ -104,10 +109,30 @@ def _flow(onward: Any, discount: float, start: Floats, endless: Flags, leaks: Fl
     graph = Graph.of(first[:-1], first[1:], inward.indices.astype(np.uint32), inward.data)
     visits, residual = np.zeros(len(start)), start.copy()
     for _ in range(REFINEMENTS):
-        visits += equations.solve(graph, residual, 1e-12)
-        residual = start + discount * (inward @ visits) - visits
+        visits += equations.solve(graph, residual, 1e-8)
+        before, residual = np.abs(residual).sum(), start + discount * (inward @ visits) - visits
         if np.abs(residual).sum() <= 1e-14 * np.abs(visits).sum():
+            break
+        if not np.abs(residual).sum() < before / 100:  # multigrid is made for values, and can stall on flows
+            visits = _by_factorising(discount * inward, start)
             break
     if not abs(visits @ np.where(endless, 1.0, leaks) - 1) <= BALANCE:
         raise NotConverged("episodes last too long for float64 to count their visits; give a horizon")
     return visits.clip(0.0)
+
+
+def _by_factorising(inward: Any, start: Floats) -> Floats:
+    from scipy.sparse import eye_array
+    from scipy.sparse.linalg import splu
+
+    try:
+        return splu((eye_array(len(start)) - inward).tocsc()).solve(start)  # type: ignore[no-any-return]
+    except RuntimeError:  # singular in float64
+        return np.zeros(len(start))
+
+
+def _reachable(moves: Any, sources: Any) -> Flags:
+    from scipy.sparse.csgraph import dijkstra
+
+    steps = dijkstra(moves, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
+    return steps < np.inf  # type: ignore[no-any-return]
