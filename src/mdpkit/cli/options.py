@@ -35,9 +35,11 @@ def whole_number(text: str) -> int:
     return int(value)
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_arguments(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     parser.add_argument(
         "model",
+        nargs=default and "?",
+        default=default,
         metavar="FILE",
         help=f"a .csv, .tsv, .xlsx, .toml, .npz, .pomdp or .mdp file, a world ({', '.join(_world_names())}) "
         "or a Gymnasium id",

@@ -1,1 +1,1 @@
-"""The browser playground."""
+"""The playground: a local server that runs the library's algorithms, and the page that draws them."""

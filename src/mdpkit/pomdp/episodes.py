@@ -148,6 +148,14 @@ def simulate(
     return BeliefSimulation(model=model, seed=int(seed), max_steps=max_steps, first_in_path=first, **kept)
 
 
+def sample_step(
+    model: POMDP, state: int, action: int, rng: np.random.Generator
+) -> tuple[int, int | None, float]:
+    """One step by positions: the next state, the observation (None if the episode ends), and the reward."""
+    arrived, seen, reward, ended, final = _step(_world(model, None), state, action, rng)
+    return int(arrived), None if ended else int(seen), float(reward + final)
+
+
 def _world(model: POMDP, horizon: int | None) -> World:
     paid = model.signal_rewards
     lengths = np.zeros(0) if paid is None else np.diff(model.first_signal)[arrival_rows(model.mdp)]
