@@ -280,6 +280,7 @@ def test_spreadsheets(tmp_path):
     sheet = book.create_sheet("data")
     for row in [["Machine"], [], NAMES, *ROWS[:4], [], *ROWS[4:]]:
         sheet.append([None, *row])
+    sheet.merge_cells("B9:B11")  # worn
     book.save(path)
     assert_is_machine(mk.load(path))
 

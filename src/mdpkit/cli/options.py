@@ -108,6 +108,9 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
         if args.log and args.set:
             raise ModelError("--set does not apply to a log")
         return estimate(name, **options) if args.log else load(name, **options)
+    for option in ("log", *TABLE_OPTIONS):
+        if getattr(args, option):
+            raise ModelError(f"the option `{option}` applies only to a table")
     if name in _world_names():
         try:
             return getattr(worlds, name)(**options)

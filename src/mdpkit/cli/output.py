@@ -13,6 +13,7 @@ from mdpkit.errors import ModelError
 from mdpkit.formats.atomic import replacing
 from mdpkit.formats.files import save
 from mdpkit.formats.sources import suffix_of
+from mdpkit.views.text import upper_bound
 
 FORMS = (".csv", ".tsv", ".json", ".npz", ".txt")
 PLAIN_ARROWS = str.maketrans("↑↓→←", "^v><")
@@ -23,7 +24,7 @@ def chosen_form(args: argparse.Namespace) -> str:
     asked = ".json" if args.json else ".csv" if args.csv else None
     suffix = suffix_of(args.output or "")
     if suffix in FORMS and asked not in (None, suffix) and suffix != ".txt":
-        raise ModelError(f"--{asked[1:]} does not fit the name {args.output}; leave it out")  # type: ignore[index]
+        raise ModelError(f"--{asked[1:]} does not fit the name {args.output}; leave it out")
     if args.output and not asked and suffix not in FORMS:
         raise ModelError(f"cannot tell what to write to {args.output}; end its name in {', '.join(FORMS)}")
     return asked or suffix or ".txt"
@@ -62,6 +63,8 @@ def deliver(
         if form == ".csv" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         write(sys.stdout)
+    if getattr(result, "converged", True) is False and (args.output or form != ".txt"):
+        print(f"mdpkit: not converged; the error bound is {upper_bound(result.error_bound)}", file=sys.stderr)
     if args.output:
         print(f"wrote {args.output}", file=sys.stderr)
 

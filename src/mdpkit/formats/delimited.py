@@ -17,6 +17,7 @@ from mdpkit.formats.columns import Column
 from mdpkit.formats.decoding import FilePath, decode, plain_newlines, read_text, reading
 from mdpkit.formats.headings import Schema
 from mdpkit.formats.table import NUMBER_ROLES, Table
+from mdpkit.model.numerals import readings
 
 DELIMITERS = ",;\t|"
 TITLE_LINES = 100  # the most that may stand above the header
@@ -75,7 +76,7 @@ def _read_large(path: FilePath, schema: Schema, decimal: str | None) -> Table | 
     numeric = [position for role, position in layout.positions.items() if role in NUMBER_ROLES]
     body = memoryview(data)[sum(map(len, lines[: layout.skipped])) :]
     columns = arrow.read_csv(body, layout.delimiter, layout.width, numeric, sample.early_decimal)
-    return columns and replace(  # type: ignore[no-any-return]
+    return columns and replace(
         sample,
         columns={role: columns[position] for role, position in layout.positions.items()},
         place=lambda row: _place(read_text(path), layout, row),
@@ -95,9 +96,12 @@ def _place(text: str, layout: _Layout, row: int) -> str:
 
 
 def is_blank(cells: Sequence[Any]) -> bool:
-    """Whether a row is empty or only a # comment."""
+    """Whether a row is empty, or a comment: one that begins with # and holds no number."""
     first = str(cells[0]).strip() if cells else ""
-    return (not first or first.startswith("#")) and not any(str(cell).strip() for cell in cells[1:])
+    if first and not first.startswith("#"):
+        return False
+    rest = [text for cell in cells[1:] if (text := str(cell).strip())]
+    return not rest or (first.startswith("# ") and not any(map(readings, rest)))
 
 
 def _find_header(text: str, schema: Schema) -> tuple[str, int, list[str]]:
@@ -125,7 +129,7 @@ def _rows(text: str, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
     line = skipped + 1
     try:
         for cells in reader:
-            if len(cells) != width and "".join(cells[width:]).strip() and not cells[0].startswith("#"):
+            if len(cells) != width and "".join(cells[width:]).strip() and not is_blank(cells):
                 raise ModelError(
                     f"line {line}: there are {len(cells)} cells, but {width} in the header; "
                     f"put quotes around a name or number that holds {delimiter!r}"

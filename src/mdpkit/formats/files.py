@@ -13,6 +13,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.validation import checked_discount
 from mdpkit.worlds.grid_toml import from_toml, to_toml
 from mdpkit.worlds.gridworld import gridworld
+from mdpkit.worlds.layout import CellNames
 
 TEXT_TABLES = (".csv", ".tsv", ".txt")
 CASSANDRA = (".pomdp", ".mdp")
@@ -74,7 +75,7 @@ def save(thing: Any, path: FilePath) -> None:
         from mdpkit.formats.writing import model_columns, result_columns, save_csv
 
         save_csv(model_columns(thing) if isinstance(thing, MDP) else result_columns(thing), path)
-    elif suffix == ".toml" and getattr(thing, "layout", None) is not None:
+    elif suffix == ".toml" and isinstance(getattr(thing, "states", None), CellNames) and isinstance(thing, MDP):
         with replacing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
             file.write(grid_text(thing))
     elif suffix in CASSANDRA:
@@ -115,4 +116,4 @@ def _check_path(path: Any) -> None:
 def _check_options(options: dict[str, Any], known: tuple[str, ...] = ()) -> None:
     for name in options:
         if name not in known:
-            raise ModelError(f"`{name}` does not apply to this kind of file")
+            raise ModelError(f"the option `{name}` does not apply to this kind of file")

@@ -9,6 +9,8 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.transitions import from_transitions
 from mdpkit.model.validation import as_floats
+from mdpkit.worlds.grid import Cell, Grid
+from mdpkit.worlds.layout import Layout
 
 CHANGING_WRAPPERS = {"ActionWrapper", "ObservationWrapper", "RewardWrapper", "NormalizeReward"}
 
@@ -47,6 +49,7 @@ def from_gymnasium(env: Any, *, discount: float | None = None, **settings: Any) 
         ends=done[kept] != 0,
         start=None if start is None else np.asarray(start),
         discount=discount,
+        layout=_lake(inner),
         notes=(f"the env cuts episodes at {limit} steps; horizon={limit} solves for that",) if limit else (),
     )
 
@@ -72,6 +75,17 @@ def _refuse_hidden_changes(env: Any, inner: Any) -> None:
         env = env.env
     if getattr(inner, "fickle_passenger", False):
         raise ModelError("the transition table leaves out the fickle passenger; make the env without one")
+
+
+def _lake(env: Any) -> Layout | None:
+    """FrozenLake's map, for drawing. Its states are already in reading order."""
+    if type(env).__name__ != "FrozenLakeEnv":
+        return None
+    rows = [b"".join(row).decode().replace("F", ".") for row in env.desc]
+    ice = next((moves[0] for moves in env.P.values() if len(moves[0]) == 3), None)  # sideways, ahead, sideways
+    legend = {"H": Cell(name="hole", terminal=True)}
+    grid = Grid(map="\n".join(rows), legend=legend, slip=0.0 if ice is None else 1 - ice[1][0])
+    return Layout(grid, ("left", "down", "right", "up"))
 
 
 def _numbering(env: Any, name: str) -> range:

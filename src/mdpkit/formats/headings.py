@@ -71,7 +71,8 @@ class Schema(NamedTuple):
         needed = ", ".join(self.required).replace("reward", "reward or cost")
         seen = ", ".join(repr(str(heading)[:30]) for heading in header[:12])
         name = "'reward' or 'cost'" if role == "reward" else repr(role)
-        return f"there is no {name} column among {seen}; the header must name {needed}"
+        hint = "; if this is a log of steps, use mk.estimate or --log" if role == "probability" else ""
+        return f"there is no {name} column among {seen}; the header must name {needed}{hint}"
 
 
 def _key(heading: Any) -> str:

@@ -52,7 +52,7 @@ def intern(*columns: Sequence[Chunk]) -> tuple[bytes, Integers]:
         table = _add(table, chunk, out)
     later = jobs[len(columns[0]) :]  # whose names are mostly known by now
     with ThreadPoolExecutor(thread_count()) as pool:
-        list(pool.map(lambda job: _visit(table, *job, add=False), later))
+        list(pool.map(lambda job: _visit(table, job[0], job[1], add=False), later))
     for chunk, out in later:
         if out.min() == UNKNOWN:
             table = _add(table, chunk, out)

@@ -101,9 +101,8 @@ class _Tally:
         first = _run_starts(key[order], steps.next_state[order], ends[order], reward[order])
         self.steps, self.rows = steps, order[first]
         self.counts = np.add.reduceat(weights[order], first).astype(np.int64)
-        self.next_state, self.ends, self.reward = (
-            each[self.rows] for each in (steps.next_state, ends, reward)
-        )
+        self.next_state, self.ends = steps.next_state[self.rows], ends[self.rows]
+        self.reward = reward[self.rows]
 
         first = _run_starts(key[self.rows])
         self.pair = np.repeat(np.arange(len(first)), np.diff(first, append=len(self.rows)))

@@ -11,7 +11,6 @@ import math
 import os
 import zipfile
 from dataclasses import fields, is_dataclass
-from enum import Enum
 from fractions import Fraction
 from importlib import import_module
 from typing import Any
@@ -76,8 +75,6 @@ class _Packer:
     def pack(self, value: Any, where: str) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
-        if isinstance(value, Enum):
-            return self.pack(value.value, where)
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -87,8 +84,8 @@ class _Packer:
         if _is_record(type(value)):
             return self._record(value, where)
         if isinstance(value, Names):
-            items = value.items if isinstance(value.items, range) else self._list(value.items, where)
-            return {"names": [self.pack(items, where) if isinstance(items, range) else items, value.kind]}
+            items = value.items if isinstance(value.items, range) else list(value.items)
+            return {"names": [self.pack(items, where), value.kind]}
         if isinstance(value, list):
             return self._list(value, where)
         if isinstance(value, dict):
@@ -190,8 +187,10 @@ class _Unpacker:
 
 def _check_sizes(result: dict[str, Any]) -> None:
     """Models check themselves. A result's arrays must fit its model before they meet in a kernel."""
-    model = result.get("model")
-    for name in ("values", "policy", "gain", "terminal_values") if isinstance(model, MDP) else ():
-        array = result.get(name)
-        if isinstance(array, np.ndarray) and len(model.states) not in array.shape:  # type: ignore[union-attr]
-            raise ValueError(f"{name} has shape {array.shape}, which does not fit the model")
+    if not isinstance(model := result.get("model"), MDP):
+        return
+    for name in ("values", "policy", "gain", "terminal_values"):
+        if isinstance(array := result.get(name), np.ndarray):
+            unknown_action = name == "policy" and array.dtype.kind == "i" and array.max() >= len(model.actions)
+            if len(model.states) not in array.shape or unknown_action:
+                raise ValueError(f"its array {name!r} does not fit its model")

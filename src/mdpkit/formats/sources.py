@@ -97,7 +97,7 @@ def _read_spreadsheet(path: FilePath, schema: Schema, sheet: str | None, decimal
             if sheet is not None and sheet not in book.sheet_names:
                 raise ModelError(f"there is no sheet {sheet!r}; choose from {book.sheet_names}")
             names = book.sheet_names if sheet is None else [sheet]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {name: _sheet_rows(book, name, merges=suffix_of(path) != ".ods") for name in names}
     except CalamineError as error:
         raise ModelError(f"this is not a readable spreadsheet ({error}); save it again, or as CSV") from None
 
@@ -120,3 +120,14 @@ def _read_spreadsheet(path: FilePath, schema: Schema, sheet: str | None, decimal
         from_file=True,
         given_decimal=decimal,
     )
+
+
+def _sheet_rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
+    """A cell that is merged down over several rows counts for each."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, last_column) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1] if column == last_column else ():
+            if column < len(row) and rows[top][column] != "":
+                row[column] = rows[top][column]
+    return rows

@@ -76,7 +76,7 @@ def result_columns(result: Any) -> dict[str, Any]:
     columns = {"state": model.states, "value": result.values}
     if getattr(result, "gain", None) is not None:
         columns["gain"] = result.gain
-    if np.ndim(getattr(result, "policy", None)) == 1:
+    if getattr(result, "policy", None) is not None and result.policy.ndim == 1:
         columns["action"] = Coded([*model.actions, ""], result.policy)  # -1, for no action, picks the blank
     return columns
 

@@ -62,15 +62,14 @@ def from_transitions(
         probability, reward, ends = probability[order], reward[order], None if ends is None else ends[order]
         pairs = _count_pairs(read_only(state), read_only(action), len(states))
 
-    numbers = (np.ascontiguousarray(each, np.float64) for each in (probability, reward))
-    listed = _Listed(*map(read_only, (state, action, *numbers)))
+    probability, reward = (read_only(np.ascontiguousarray(each, float)) for each in (probability, reward))
     grouped = _Grouped(
         np.zeros(len(states) + 1, np.uint32),
         np.full(pairs, NO_ACTION, np.int32),
         np.zeros(pairs),
         np.zeros(pairs + 1, np.uint32),
     )
-    rewards_vary = _group(listed, grouped)
+    rewards_vary = _group(_Listed(read_only(state), read_only(action), probability, reward), grouped)
     if terminal_values is not None or ends is not None:
         terminal = grouped.pair_actions[grouped.first_pair[:-1]] == NO_ACTION
         if terminal_values is not None:
@@ -82,8 +81,8 @@ def from_transitions(
         actions=actions,
         **grouped._asdict(),
         next_states=next_state.astype(np.uint32),
-        probabilities=listed.probability,
-        transition_rewards=listed.reward if rewards_vary else None,
+        probabilities=probability,
+        transition_rewards=reward if rewards_vary else None,
         ends=ends,
         given_start=start_distribution(start, states),
         **fields,

@@ -46,10 +46,14 @@ def numbers(values: ArrayLike, digits: int = SIGNIFICANT_DIGITS) -> list[str]:
     if not 1e-4 <= typical < 1e12:
         return [f"{value:.{digits - 1}e}" if value else "0" for value in array.tolist()]
     decimals = max(digits - 1 - math.floor(math.log10(max(typical, min(sizes[-1:].sum(), 0.1)))), 0)
-    texts = [f"{value:z.{decimals}f}" for value in array.tolist()]
-    spare = min((len(text) - len(text.rstrip("0")) for text in texts), default=0)
+    fixed = {value: f"{value:z.{decimals}f}" for value in array[np.isfinite(array)].tolist()}
+    spare = min((len(text) - len(text.rstrip("0")) for text in fixed.values()), default=0)
     cut = decimals + 1 if spare >= decimals > 0 else min(spare, decimals)
-    return [text[: len(text) - cut] for text in texts]
+    tiny = 10.0**-decimals if digits >= SIGNIFICANT_DIGITS else 0  # not to be shown as 0
+    return [
+        fixed[value][: -cut or None] if value in fixed and not 0 < abs(value) < tiny else f"{value:.3e}"
+        for value in array.tolist()
+    ]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], align: str | None = None) -> str:

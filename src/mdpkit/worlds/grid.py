@@ -10,6 +10,7 @@ from typing import Any
 
 from mdpkit.errors import ModelError
 from mdpkit.model.names import suggestion
+from mdpkit.model.numerals import parse_number
 from mdpkit.model.validation import checked_discount, rounding_allowance
 
 # Each action's step in (x, y), where y points up. Ties go to the first.
@@ -123,12 +124,7 @@ def _check_types(settings: Grid | Cell) -> None:
 def _as_number(value: Any, what: str) -> float:
     """A finite number. TOML has no fractions or percentages, so these come as text: "1/3", "20%"."""
     with suppress(TypeError, ValueError, ArithmeticError):
-        if isinstance(value, str):
-            text = value.strip().replace("\N{MINUS SIGN}", "-")
-            top, slash, bottom = text.removesuffix("%").partition("/")
-            number = float(top) / (float(bottom) if slash else 1) / (100 if text.endswith("%") else 1)
-        else:
-            number = float(value)
+        number = parse_number(value) if isinstance(value, str) else float(value)
         if math.isfinite(number) and not isinstance(value, bool):
             return number
     raise ModelError(f'{what} is {value!r}; it must be a number such as 0.25, "1/4" or "25%"')

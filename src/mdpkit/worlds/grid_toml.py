@@ -1,11 +1,22 @@
 """A grid's description as TOML, in both directions."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 from mdpkit.errors import ModelError
 from mdpkit.worlds.grid import Cell, Grid, check_keys
+
+SLIPS = {
+    "[\u201c\u201d\u2018\u2019]": "use straight quotation marks",
+    "\N{NO-BREAK SPACE}": "retype the no-break space in it",
+    r"\\": "write a backslash twice",
+    r"\b(True|False|TRUE|FALSE)\b": "write true and false in small letters",
+    r"=\s*([\N{MINUS SIGN}\N{EN DASH}.]|-?[\d.]+(%|/|,\d))": 'write numbers as -0.25, or in quotes: "25%", "1/4"',
+    r"^[^\w\s\"'\[] *=": "put quotation marks around the symbol",
+    r"^\w+ *= *[A-Za-z]": "put quotation marks around text",
+}
 
 
 def from_toml(text: str, **overrides: Any) -> Grid:
@@ -15,11 +26,20 @@ def from_toml(text: str, **overrides: Any) -> Grid:
     try:
         settings = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ModelError(f"this is not valid TOML: {error}") from None
+        raise ModelError(f"this is not valid TOML: {error}{_culprit(text, str(error))}") from None
+    check_keys(settings, Grid)
     if "map" not in settings:
         raise ModelError('a grid needs `map = """..."""`, above any [table]')
-    check_keys(settings, Grid)
     return Grid(**settings).changed(**overrides) if overrides else Grid(**settings)
+
+
+def _culprit(text: str, message: str) -> str:
+    """The line that the parser's message points to, and a remedy for the usual slips."""
+    if not (number := re.search(r"at line (\d+)", message)):
+        return ""
+    line = text.split("\n")[int(number[1]) - 1].strip()[:120]
+    remedy = next((remedy for pattern, remedy in SLIPS.items() if re.search(pattern, line)), None)
+    return f": {line!r}" + (f"; {remedy}" if remedy else "")
 
 
 def to_toml(grid: Grid) -> str:

@@ -21,6 +21,7 @@ class Layout:
     """A grid as an image, top row first. States are its free cells in reading order."""
 
     grid: Grid
+    moves: tuple[str, ...] = tuple(DIRECTIONS)  # the direction of each of the model's actions
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -41,7 +42,7 @@ class Layout:
     @property
     def directions(self) -> tuple[tuple[int, int], ...]:
         """Each action's step in (x, y), where y points up."""
-        return tuple(DIRECTIONS.values())
+        return tuple(DIRECTIONS[move] for move in self.moves)
 
     @cached_property
     def kinds(self) -> NDArray[np.unsignedinteger[Any]]:
