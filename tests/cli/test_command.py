@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import mdpkit as mk
+from mdpkit.cli import progress
 from mdpkit.cli.main import COMMANDS, main
 
 COSTS = {"new": 1900 / 73, "worn": 6700 / 219, "broken": 2900 / 73}
@@ -143,15 +144,22 @@ def test_a_small_solve_imports_nothing_heavy(examples):
 
 def test_a_terminal_without_arrows():
     code = "from mdpkit.cli.main import main; main()"
-    assert "> > > +" in python(code, "solve", "walker", env={**os.environ, "PYTHONIOENCODING": "cp1252"}).stdout
+    assert (
+        "> > > +" in python(code, "solve", "walker", env={**os.environ, "PYTHONIOENCODING": "cp1252"}).stdout
+    )
 
 
-def test_ctrl_c_gives_the_bound_reached(tmp_path):
-    line = "solve circle --discount 0.999999999 --method vi -o out.csv"
-    with subprocess.Popen(
-        [sys.executable, "-m", "mdpkit", *line.split()], cwd=tmp_path, stderr=subprocess.PIPE, text=True
-    ) as process:
-        assert any("error bound" in shown for shown in process.stderr)
-        process.send_signal(signal.SIGINT)
-        assert "the error bound had reached" in process.stderr.read()
-    assert process.returncode == 130 and not list(tmp_path.iterdir())
+def test_long_work_shows_progress_and_ctrl_c_the_bound_reached(command, tmp_path, monkeypatch):
+    def interrupt(line, **options):
+        print(line, **options)
+        if "error bound" in line:
+            monkeypatch.setattr(progress, "print", print)
+            signal.raise_signal(signal.SIGINT)
+
+    command("solve circle --method vi")  # so that nothing is left to compile
+    monkeypatch.setattr(progress, "print", interrupt, raising=False)
+    monkeypatch.setattr(progress, "LOG_PAUSE", 0.01)
+    monkeypatch.setattr(progress, "DELAY", 0.01)
+    status, _, messages = command("solve circle --discount 0.999999 --method vi -o", tmp_path / "out.csv")
+    assert status == 130 and "solving: step" in messages and "the error bound had reached" in messages
+    assert not list(tmp_path.iterdir())

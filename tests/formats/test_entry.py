@@ -112,7 +112,9 @@ def test_a_function_gives_its_reachable_states():
 
     model = mk.from_function(bet, actions=lambda s: range(1, min(s, 4 - s) + 1), start=1, discount=1)
     solution = mk.solve(model)
-    assert {s: solution.value(s) for s in model.states} == pytest.approx({0: 0, 1: 0.16, 2: 0.4, 3: 0.64, 4: 0})
+    assert {s: solution.value(s) for s in model.states} == pytest.approx(
+        {0: 0, 1: 0.16, 2: 0.4, 3: 0.64, 4: 0}
+    )
     assert model.start.tolist() == [1, 0, 0, 0, 0]
 
 

@@ -14,7 +14,12 @@ def outcomes(model):
     pairs = np.repeat(np.arange(len(model.rewards)), np.diff(model.first_transition))
     paid = model.rewards[pairs] if model.transition_rewards is None else model.transition_rewards
     return {
-        (model.states[model.pair_states[pair]], model.actions[model.pair_actions[pair]], model.states[to], r): p
+        (
+            model.states[model.pair_states[pair]],
+            model.actions[model.pair_actions[pair]],
+            model.states[to],
+            r,
+        ): p
         for pair, to, r, p in zip(pairs, model.next_states, paid, model.probabilities, strict=True)
     }
 
@@ -34,7 +39,12 @@ def counted(log, min_count):
 @pytest.mark.parametrize("seed", range(20))
 def test_estimates_match_counting_by_hand(seed):
     rng = np.random.default_rng(seed)
-    columns = [rng.geometric(0.15, 300), rng.integers(3, size=300), rng.geometric(0.15, 300), rng.integers(2, size=300)]
+    columns = [
+        rng.geometric(0.15, 300),
+        rng.integers(3, size=300),
+        rng.geometric(0.15, 300),
+        rng.integers(2, size=300),
+    ]
     log = list(map(tuple, np.transpose(columns).tolist()))
     model = mk.estimate(log, min_count=1 + seed % 5, drop_unexplored=True)
     assert outcomes(model) == pytest.approx(counted(log, 1 + seed % 5))
@@ -67,7 +77,9 @@ def test_a_state_with_no_known_action_is_never_worth_zero():
 
 @pytest.mark.parametrize(("heading", "value"), [("done", 10), ("terminated", 1)])
 def test_truncation_is_not_termination(heading, value):
-    log = pd.DataFrame({"obs": [0], "action": 0, "reward": 1, "next_obs": 0, heading: True, "truncated": True})
+    log = pd.DataFrame(
+        {"obs": [0], "action": 0, "reward": 1, "next_obs": 0, heading: True, "truncated": True}
+    )
     assert mk.solve(mk.estimate(log, discount=0.9)).values == pytest.approx([value])
 
 
@@ -91,7 +103,11 @@ def machine(examples):
         ("p.csv", "state,action\nworn,replace\n", [1, 0, 0, 1, 1]),
         ("p.csv", "My policy\nState;Decision;Prob\nworn ;run;25%\nworn;repair;0,75\n", [1, 0.25, 0.75, 0, 1]),
         ("p.json", '{"worn": "run"}', [1, 1, 0, 0, 1]),
-        ("p.json", json.dumps({"policy": {"new": "run", "worn": {"run": 0.5, "replace": 0.5}}}), [1, 0.5, 0, 0.5, 1]),
+        (
+            "p.json",
+            json.dumps({"policy": {"new": "run", "worn": {"run": 0.5, "replace": 0.5}}}),
+            [1, 0.5, 0, 0.5, 1],
+        ),
     ],
 )
 def test_policy_files(machine, tmp_path, name, text, chances):

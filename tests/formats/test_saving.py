@@ -38,7 +38,9 @@ def ring(names):
 THINGS = {
     "grid": mk.worlds.robot,
     "lake": lambda: mk.from_gymnasium("FrozenLake-v1"),
-    "names": lambda: ring(["007", 7, 1.5, (1, ("a", None)), frozenset({2}), b"\0", "\0é", 2**80, Fraction(1, 3)]),
+    "names": lambda: ring(
+        ["007", 7, 1.5, (1, ("a", None)), frozenset({2}), b"\0", "\0é", 2**80, Fraction(1, 3)]
+    ),
     "solution": lambda: mk.solve(mk.worlds.circle()),
     "average": lambda: mk.solve(mk.worlds.circle(), criterion="average"),
     "horizon": lambda: mk.solve(mk.worlds.hazard(), horizon=4),
@@ -142,18 +144,24 @@ def test_a_tiny_file_that_declares_a_billion_states_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv"])
-@pytest.mark.parametrize("world", [mk.worlds.hazard, mk.worlds.drift, lambda: mk.from_gymnasium("CliffWalking-v1")])
+@pytest.mark.parametrize(
+    "world", [mk.worlds.hazard, mk.worlds.drift, lambda: mk.from_gymnasium("CliffWalking-v1")]
+)
 def test_a_model_saved_as_a_table_has_the_same_values(tmp_path, suffix, world):
     model = world().with_discount(0.9)
     mk.save(model, tmp_path / f"model{suffix}")
     again = mk.solve(mk.load(tmp_path / f"model{suffix}", discount=0.9))
-    assert [again.value(str(state)) for state in model.states] == pytest.approx(mk.solve(model).values, abs=2e-6)
+    assert [again.value(str(state)) for state in model.states] == pytest.approx(
+        mk.solve(model).values, abs=2e-6
+    )
 
 
 @pytest.mark.parametrize("copies", [1, 3000])
 def test_names_in_csv_are_no_formulas_and_read_back(tmp_path, copies):
     hard = ["=1+1", "+a", "-a", "@x", "'=x", "'x", 'a,"b"', "two\nlines", "NA", "007", "# 1", "Größe"]
-    names = hard + ["-1"] + [f"{name}_{copy}" for copy in range(1, copies) for name in hard if "\n" not in name]
+    names = (
+        hard + ["-1"] + [f"{name}_{copy}" for copy in range(1, copies) for name in hard if "\n" not in name]
+    )
     rows = [(name, hard[at % len(hard)], names[at - 1], 1, -at / 3) for at, name in enumerate(names)]
     model = mk.from_table(rows)
     mk.save(model, tmp_path / "model.csv")

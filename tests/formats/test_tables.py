@@ -263,7 +263,10 @@ def test_a_large_shuffled_table_matches_its_arrays(tmp_path, seed):
     frame.to_csv(tmp_path / "large.csv", index=False, sep=",;\t"[seed], decimal=".,."[seed])
     for table in (tmp_path / "large.csv", frame):
         model = mk.from_table(table, terminal="end")
-        pairs, states = np.repeat(np.arange(len(model.rewards)), np.diff(model.first_transition)), model.states
+        pairs, states = (
+            np.repeat(np.arange(len(model.rewards)), np.diff(model.first_transition)),
+            model.states,
+        )
         read = zip(
             (states[s] for s in model.pair_states[pairs].tolist()),
             (int(model.actions[a]) for a in model.pair_actions[pairs].tolist()),

@@ -78,7 +78,10 @@ def test_slips():
 
 def test_ties_are_all_listed():
     solution = mk.solve(mk.gridworld("S.\n.G", step_reward=-1, legend={"G": {"terminal": True}}, discount=1))
-    assert solution.value("0,1") == pytest.approx(-2) and set(solution.optimal_actions("0,1")) == {"right", "down"}
+    assert solution.value("0,1") == pytest.approx(-2) and set(solution.optimal_actions("0,1")) == {
+        "right",
+        "down",
+    }
 
 
 def test_a_terminal_state_is_worth_its_own_reward():
@@ -95,13 +98,20 @@ def test_starts():
         mk.gridworld("S#G", start="1,0")
 
 
-TOML = 'discount = 0.9\nslip = 0.2\nmap = """\n..é\nS#.\n"""\n[legend]\n"é" = { reward = 2, terminal = true }\n'
+TOML = (
+    'discount = 0.9\nslip = 0.2\nmap = """\n..é\nS#.\n"""\n[legend]\n"é" = { reward = 2, terminal = true }\n'
+)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     "text",
-    [TOML, TOML.replace("\n", "\r\n"), TOML.replace("..é\nS#.", "\n  . . é \n\tS # .\n"), TOML.replace("0.2", '"0,2"')],
+    [
+        TOML,
+        TOML.replace("\n", "\r\n"),
+        TOML.replace("..é\nS#.", "\n  . . é \n\tS # .\n"),
+        TOML.replace("0.2", '"0,2"'),
+    ],
 )
 def test_files_as_people_save_them(tmp_path, text, encoding):
     (tmp_path / "grid.toml").write_bytes(text.encode(encoding))

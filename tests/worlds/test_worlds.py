@@ -31,7 +31,9 @@ def test_robot(reference, part, settings):
     for case in reference["robot"][part].values():
         solution = mk.solve(mk.worlds.robot(discount=case["gamma"], **settings), tol=1e-7)
         assert len(solution.values) == 1060
-        assert {cell: solution.value(cell) for cell in case["V_star"]} == pytest.approx(case["V_star"], abs=2e-6)
+        assert {cell: solution.value(cell) for cell in case["V_star"]} == pytest.approx(
+            case["V_star"], abs=2e-6
+        )
         assert solution.values.sum() == pytest.approx(case["V_star_sum"], rel=1e-9, abs=2e-4)
 
 
@@ -45,8 +47,13 @@ def test_hazard(reference, a, b, first_move):
 def test_drift(reference):
     model = mk.worlds.drift()
     assert_table(model, mk.solve(model).values, reference["drift"]["reward_on_entry"]["V_star_table"])
-    by_state, expected = mk.solve(mk.worlds.drift(reward_on="state")), reference["drift"]["variant_state_reward"]
-    assert {cell: by_state.value(cell) for cell in expected["V_star"]} == pytest.approx(expected["V_star"], abs=2e-6)
+    by_state, expected = (
+        mk.solve(mk.worlds.drift(reward_on="state")),
+        reference["drift"]["variant_state_reward"],
+    )
+    assert {cell: by_state.value(cell) for cell in expected["V_star"]} == pytest.approx(
+        expected["V_star"], abs=2e-6
+    )
 
 
 def test_circle(reference):

@@ -75,7 +75,9 @@ def save(thing: Any, path: FilePath) -> None:
         from mdpkit.formats.writing import model_columns, result_columns, save_csv
 
         save_csv(model_columns(thing) if isinstance(thing, MDP) else result_columns(thing), path)
-    elif suffix == ".toml" and isinstance(getattr(thing, "states", None), CellNames) and isinstance(thing, MDP):
+    elif (
+        suffix == ".toml" and isinstance(getattr(thing, "states", None), CellNames) and isinstance(thing, MDP)
+    ):
         with replacing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
             file.write(grid_text(thing))
     elif suffix in CASSANDRA:

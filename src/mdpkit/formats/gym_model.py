@@ -82,7 +82,9 @@ def _lake(env: Any) -> Layout | None:
     if type(env).__name__ != "FrozenLakeEnv":
         return None
     rows = [b"".join(row).decode().replace("F", ".") for row in env.desc]
-    ice = next((moves[0] for moves in env.P.values() if len(moves[0]) == 3), None)  # sideways, ahead, sideways
+    ice = next(
+        (moves[0] for moves in env.P.values() if len(moves[0]) == 3), None
+    )  # sideways, ahead, sideways
     legend = {"H": Cell(name="hole", terminal=True)}
     grid = Grid(map="\n".join(rows), legend=legend, slip=0.0 if ice is None else 1 - ice[1][0])
     return Layout(grid, ("left", "down", "right", "up"))

@@ -191,6 +191,8 @@ def _check_sizes(result: dict[str, Any]) -> None:
         return
     for name in ("values", "policy", "gain", "terminal_values"):
         if isinstance(array := result.get(name), np.ndarray):
-            unknown_action = name == "policy" and array.dtype.kind == "i" and array.max() >= len(model.actions)
+            unknown_action = (
+                name == "policy" and array.dtype.kind == "i" and array.max() >= len(model.actions)
+            )
             if len(model.states) not in array.shape or unknown_action:
                 raise ValueError(f"its array {name!r} does not fit its model")

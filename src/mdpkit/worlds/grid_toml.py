@@ -13,7 +13,7 @@ SLIPS = {
     "\N{NO-BREAK SPACE}": "retype the no-break space in it",
     r"\\": "write a backslash twice",
     r"\b(True|False|TRUE|FALSE)\b": "write true and false in small letters",
-    r"=\s*([\N{MINUS SIGN}\N{EN DASH}.]|-?[\d.]+(%|/|,\d))": 'write numbers as -0.25, or in quotes: "25%", "1/4"',
+    r"=\s*([\u2212\u2013.]|-?[\d.]+(%|/|,\d))": 'write numbers as -0.25, or in quotes: "25%", "1/4"',
     r"^[^\w\s\"'\[] *=": "put quotation marks around the symbol",
     r"^\w+ *= *[A-Za-z]": "put quotation marks around text",
 }
