@@ -19,8 +19,8 @@ from mdpkit.model.types import Floats, Indices, Integers
 from mdpkit.pomdp.beliefs import Beliefs, grown, mean, room_for_beliefs, size, with_room
 from mdpkit.pomdp.simplex import Program, maximise, room_for_program
 
-FEW_STATES = 16
-MOST_MIXED = 1000  # points offered to one linear program
+FEW_STATES = 10
+MOST_MIXED = 300  # points offered to one linear program
 
 
 class Points(NamedTuple):
