@@ -7,7 +7,6 @@ Planners always maximise: `MDP.rows` has negated any costs.
 """
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,9 @@ import numpy as np
 from mdpkit.jit import in_parallel, inline, kernel
 from mdpkit.model.rows import Rows, expectation
 from mdpkit.model.types import Floats, Indices, read_only
+from mdpkit.planning.graph import UNSET
 from mdpkit.planning.leads import Leaders, Leads
-from mdpkit.planning.packing import Packed, packed_value, room_to_pack
+from mdpkit.planning.packing import UNPACKED, Packed, packed_value, room_to_pack
 from mdpkit.planning.sharing import Shared, shared_rows
 
 
@@ -27,6 +27,17 @@ class Change(NamedTuple):
     high: float
     size: float  # the greatest magnitude among the old and new values
     switches: int  # states whose chosen pair changed
+
+
+@inline
+def larger(one: float, other: float) -> float:
+    """One instruction when compiled, where `max` also looks for NaN."""
+    return one if one > other else other
+
+
+@inline
+def smaller(one: float, other: float) -> float:
+    return one if one < other else other
 
 
 @inline
@@ -59,7 +70,8 @@ class Bellman:
         self.expected = np.empty(0 if self.shared is None else len(self.shared.examples))
         self.work = len(rows.weights if self.shared is None else rows.rewards) + len(rows.rewards)
         self.policy_work = self.states * (2 + len(rows.weights) // len(rows.rewards))
-        self.leads = Leads(rows, can_end)
+        self.leads = Leads(rows, can_end, wanted=self.shared is None)
+        self._packed: Packed | None = None
 
     def backup(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write T `values` to `out`, and each state's greedy pair to `choices`."""
@@ -70,22 +82,21 @@ class Bellman:
             work = len(shared.used) * len(rows.weights) // len(rows.rewards)
             in_parallel(_expectations, len(shared.used), work, rows, shared, values, self.expected)
         row_of = choices[:0] if shared is None else shared.row_of
-        arguments = rows, discount, row_of, self.expected, self.leads.at(values), values, out, choices
+        shortcuts = row_of, self.expected, self.leads.at(values), self._packed or UNPACKED
+        arguments = rows, discount, *shortcuts, values, out, choices
         return _combined(in_parallel(_backup, self.states, self.work, *arguments))
 
     def follow(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write to `out` the backup of `values` under the policy that takes the pairs in `choices`."""
+        self._packed = self._packed or room_to_pack(self.rows)
         arguments = self.rows, self.discount, self._packed, values, out, choices
         return _combined(in_parallel(_follow, self.states, self.policy_work, *arguments))
 
     def reprice(self, rewards: Floats) -> None:
         """Change the rewards, by the same amount for all pairs of a state."""
         self.rows = self.rows._replace(rewards=read_only(rewards))
-        self.__dict__.pop("_packed", None)
-
-    @cached_property
-    def _packed(self) -> Packed:
-        return room_to_pack(self.rows)
+        if self._packed:
+            self._packed.pairs.fill(UNSET)
 
 
 def action_values(rows: Rows, discount: float, values: Floats) -> Floats:
@@ -103,10 +114,15 @@ def _combined(parts: list[tuple[float, float, float, int]]) -> Change:
 
 
 @inline
+def _ranked(best: float, second: float, choice: int, q: float, pair: int) -> tuple[float, float, int]:
+    return larger(q, best), larger(second, smaller(q, best)), pair if q > best else choice
+
+
+@inline
 def _widened(
     least: float, greatest: float, size: float, old: float, new: float
 ) -> tuple[float, float, float]:
-    return min(least, new - old), max(greatest, new - old), max(size, max(abs(old), abs(new)))
+    return smaller(new - old, least), larger(new - old, greatest), larger(larger(abs(old), abs(new)), size)
 
 
 @kernel
@@ -118,30 +134,32 @@ def _backup(
     row_of: Indices,
     expected: Floats,
     leaders: Leaders,
+    packed: Packed,
     values: Floats,
     out: Floats,
     choices: Indices,
 ) -> tuple[float, float, float, int]:
     least, greatest, size, switches = math.inf, -math.inf, 0.0, 0
     for state in range(low, high):
-        if len(leaders.pairs) and leaders.drift < leaders.safe_until[state]:
-            choice = leaders.pairs[state]
-            best = action_value(rows, choice, discount, values)
-        else:
-            best, second, choice = -math.inf, -math.inf, rows.first_pair[state]
-            for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-                if discount == 0:
-                    q = rows.rewards[pair]
-                elif len(row_of):
-                    q = rows.rewards[pair] + discount * expected[row_of[pair]]
-                else:
-                    q = action_value(rows, pair, discount, values)
+        first, last = rows.first_pair[state], rows.first_pair[state + 1]
+        best, second, choice = -math.inf, -math.inf, first
+        if discount == 0:
+            for pair in range(first, last):
+                best, second, choice = _ranked(best, second, choice, rows.rewards[pair], pair)
+        elif len(row_of):
+            for pair in range(first, last):
+                q = rows.rewards[pair] + discount * expected[row_of[pair]]
                 if q > best:
-                    best, second, choice = q, best, pair
-                elif q > second:
-                    second = q
-            if len(leaders.pairs):
-                leaders.pairs[state], leaders.safe_until[state] = choice, leaders.drift + (best - second)
+                    best, choice = q, pair
+        elif len(leaders.pairs) and leaders.drift < leaders.safe_until[state]:
+            choice = leaders.pairs[state]
+            best = packed_value(packed, rows, state, choice, discount, values)
+        else:
+            for pair in range(first, last):
+                q = action_value(rows, pair, discount, values)
+                best, second, choice = _ranked(best, second, choice, q, pair)
+        if len(leaders.pairs) and leaders.drift >= leaders.safe_until[state]:
+            leaders.pairs[state], leaders.safe_until[state] = choice, leaders.drift + (best - second)
         switches += choice != choices[state]
         least, greatest, size = _widened(least, greatest, size, values[state], best)
         out[state], choices[state] = best, choice
@@ -161,11 +179,7 @@ def _follow(
 ) -> tuple[float, float, float, int]:
     least, greatest, size = math.inf, -math.inf, 0.0
     for state in range(low, high):
-        if packed.width:
-            new = packed_value(packed, rows, state, choices[state], discount, values)
-        else:
-            new = action_value(rows, choices[state], discount, values)
-        out[state] = new
+        out[state] = new = packed_value(packed, rows, state, choices[state], discount, values)
         least, greatest, size = _widened(least, greatest, size, values[state], new)
     return least, greatest, size, 0
 

@@ -8,6 +8,8 @@ At discount 1 a policy's equations may have no solution. Each solve then looks a
 random time with mean `foresight` (Bertsekas and Ioffe's lambda-policy iteration), which grows as needed.
 """
 
+import math
+
 import numpy as np
 
 from mdpkit.model.types import Floats, Indices
@@ -15,83 +17,107 @@ from mdpkit.planning import ordered
 from mdpkit.planning.backup import Bellman, Change
 from mdpkit.planning.graph import components, model_graph, policy_graph
 from mdpkit.planning.linear import PolicyEquations
+from mdpkit.planning.sweeping import swept
 
 TINY_MODEL = 30  # states; elimination is then as cheap as a few sweeps
-SWEEPS_PER_SOLVE = 100  # about what linear solves would cost instead
+# What all the rounds of a solve cost, in sweeps of a policy.
+ELIMINATION_COST = 100
+MULTIGRID_COST = 1500
+FEW = 0.002  # of the states
+SPREADING_SWEEPS = 5
 MOST_FORESIGHT = 1e14
 
 
 class Improver:
-    def __init__(self, bellman: Bellman) -> None:
-        self.bellman = bellman
+    """`first_policy` is evaluated by the first linear solve instead of the greedy policy."""
+
+    def __init__(self, bellman: Bellman, first_policy: Indices | None = None) -> None:
+        self.bellman, self.first_policy = bellman, first_policy
         self.equations = PolicyEquations(bellman.discount)
-        self.mixes_fast = bellman.states > TINY_MODEL
-        self.sweeps_per_backup = bellman.work / bellman.policy_work
-        # Backups in place need a fixed point, which the average criterion lacks.
-        settles = bellman.discount < 1 or bellman.can_end
-        self.spreads = settles and self.sweeps_per_backup < 8 and bellman.states > TINY_MODEL
-        self.foresight = max(1e3, bellman.states)
-        self.roughest = 0.1  # the least that a round reduces the residual by
-        self.solves = 0
-        self.order: Indices | None = None
+        self.backup_cost = bellman.work / bellman.policy_work
+        self.sweeps_needed = 0.0 if bellman.states > TINY_MODEL else math.inf
+        self.sweeps_allowed = ELIMINATION_COST + 5 * self.backup_cost
+        self.settles = bellman.discount < 1 or bellman.can_end
+        self.spreads = len(bellman.rows.weights) < 8 * bellman.policy_work and bellman.states > TINY_MODEL
+        self.may_ripple = self.spreads and self.settles
+        self.foresight, self.shortfall = max(1e3, bellman.states if self.settles else 0), 0.0
+        self.roughest, self.target = 0.1, math.inf
+        self.solves, self.may_sweep = 0, False
+        self.orders: tuple[Indices, Indices] | None = None
 
     def improved(
         self, values: Floats, backed_up: Floats, choices: Indices, change: Change, goal: float
     ) -> Floats:
         """Better values, given the backup of `values`. A residual within `goal` needs no more work."""
-        span = self._span(change) if self.mixes_fast else max(change.high, -change.low)
-        # While the policy is changing, its values are not worth knowing exactly.
+        if self.sweeps_needed <= self.sweeps_allowed:
+            arguments = change, goal, self.sweeps_allowed
+            values, self.sweeps_needed = swept(self.bellman, backed_up, choices, *arguments)
+            # Slow sweeps can still beat multigrid, if elimination turns out to be too dear.
+            self.may_sweep = self.sweeps_allowed < MULTIGRID_COST and self.sweeps_needed < 2 * MULTIGRID_COST
+            return values
+
+        widely = change.switches > FEW * self.bellman.states
+        if self.may_ripple and self.solves >= (1 if widely else 2) and change.switches:
+            self.may_ripple = False
+            rippled = ordered.wavefront(self.bellman.rows, self.bellman.discount, backed_up, goal)
+            if rippled is not None:
+                return rippled
+
         reduction = min(self.roughest, change.switches / self.bellman.states)
-        if self.mixes_fast:
-            return self._swept(backed_up, choices, span, span * reduction, goal)
-        reduction = max(min(self.roughest, max(reduction, 1e-3)), goal / 4 / span) if span else 1.0
-        values = values + self.solved(choices, backed_up - values, reduction)
-        if change.switches and self.spreads:
-            self._spread(values, goal)
+        largest = max(change.high, -change.low)
+        if largest < 3 * self.shortfall:
+            self.foresight = min(MOST_FORESIGHT, 100 * self.foresight)
+        # Errors feed on themselves unless each solve leaves a smaller residual than the last.
+        self.target = max(goal / 4, min(self.target / 2, largest * max(reduction, self.roughest / 100)))
+        if self.first_policy is not None:
+            choices, backed_up, self.first_policy = self.first_policy, np.empty_like(values), None
+            self.bellman.follow(values, backed_up, choices)
+        reduction = min(0.5, self.target / (largest or 1.0))
+        step = self._step(choices, backed_up - values, reduction, not self.may_sweep)
+        if step is None:
+            self.sweeps_needed, self.sweeps_allowed, self.may_sweep = 0.0, MULTIGRID_COST, False
+            return self.improved(values, backed_up, choices, change, goal)
+        values = values + step
+        lingering = change.switches and self.solves > 2 and self.equations.was_exact
+        if self.spreads and not self.may_ripple and (widely or lingering):
+            values = self._spread(values, 0.0 if self.settles else float(step.max()) / self.foresight)
         return values
 
     def solved(self, choices: Indices, residual: Floats, reduction: float) -> Floats:
         """The step that cancels a policy's residual."""
-        self.solves += 1
-        if self.bellman.discount == 1:
-            self.equations.discount = 1 - 1 / self.foresight
-        step = self.equations.solve(policy_graph(self.bellman.rows, choices), residual, reduction)
-        if self.bellman.discount == 1 and np.ptp(step) > 1e-4 * self.foresight * np.abs(residual).max():
-            self.foresight = min(MOST_FORESIGHT, 10 * self.foresight)
+        step = self._step(choices, residual, reduction, True)
+        assert step is not None
         return step
 
     def take_care(self) -> None:
         """Evaluate more exactly from now on, since rough steps can go round in circles."""
-        self.mixes_fast, self.roughest = False, self.roughest / 100
+        self.sweeps_needed, self.roughest = math.inf, self.roughest / 100
+        self.may_sweep, self.spreads = False, self.spreads and self.settles
 
-    def _span(self, change: Change) -> float:
-        if self.bellman.can_end:
-            return max(change.high, 0) - min(change.low, 0)
-        return change.high - change.low
+    def _step(self, choices: Indices, residual: Floats, reduction: float, may_iterate: bool) -> Floats | None:
+        bellman, graph = self.bellman, policy_graph(self.bellman.rows, choices)
+        plan = self.equations.plan(graph)
+        if not (may_iterate or plan.is_exact):
+            return None
+        self.solves += 1
+        if bellman.discount < 1:
+            return self.equations.solve(graph, residual, reduction, plan)
+        self.equations.discount = 1 - 1 / self.foresight
+        step = self.equations.solve(graph, residual, reduction, plan)
+        # The residual that comes of looking only so far ahead.
+        self.shortfall = float(np.abs(step).max() if bellman.can_end else np.ptp(step)) / self.foresight
+        return step
 
-    def _swept(self, values: Floats, choices: Indices, span: float, enough: float, goal: float) -> Floats:
-        """Sweep the policy until the span of its changes is `enough`, or is seen to shrink too slowly."""
-        bellman, out, sweeps = self.bellman, np.empty_like(values), 0
-        values, fewest = values.copy(), self.sweeps_per_backup / 4
-        affordable = SWEEPS_PER_SOLVE + 5 * self.sweeps_per_backup
-        while self.mixes_fast:
-            change = bellman.follow(values, out, choices)
-            values, out, sweeps = out, values, sweeps + 1
-            before, span = span, self._span(change)
-            if span <= goal / 2 or (span <= enough and sweeps >= fewest):
-                if bellman.discount < 1 and not bellman.can_end and change.low * change.high > 0:
-                    values += bellman.discount / (1 - bellman.discount) * (change.low + change.high) / 2
-                break
-            if sweeps >= 3 + fewest:
-                self.mixes_fast = span < before and span * (span / before) ** affordable <= goal
-        return values
+    def _spread(self, values: Floats, gain: float) -> Floats:
+        """Back up in place, so that news of a better action travels farther than one state a round.
 
-    def _spread(self, values: Floats, goal: float) -> None:
-        """Back up in place, so that news of a better action travels farther than one state a round."""
+        Under the average criterion each step is charged the best `gain` found, and only good news counts.
+        """
         rows, discount = self.bellman.rows, self.bellman.discount
-        if self.solves == 1:
-            ordered.wavefront(rows, discount, model_graph(rows), values, goal)
-            return
-        if self.order is None:
-            self.order = components(model_graph(rows)).order
-        ordered.sweep(rows, discount, self.order, values)
+        if self.orders is None:
+            order = components(model_graph(rows)).order
+            self.orders = order, order[::-1].copy()
+        spread = values if self.settles else values.copy()
+        for turn in range(1 if self.equations.was_exact else SPREADING_SWEEPS):
+            ordered.sweep(rows, discount, gain, self.orders[turn % 2], spread)
+        return spread if self.settles else np.maximum(spread, values)

@@ -26,9 +26,9 @@ class Leaders(NamedTuple):
 class Leads:
     """Adds up how far the values move from one backup to the next."""
 
-    def __init__(self, rows: Rows, can_end: bool) -> None:
+    def __init__(self, rows: Rows, can_end: bool, wanted: bool) -> None:
         states, transitions = len(rows.first_pair) - 1, len(rows.weights)
-        worthwhile = transitions >= max(LEAST_TRANSITIONS, LEAST_PER_STATE * states)
+        worthwhile = wanted and transitions >= max(LEAST_TRANSITIONS, LEAST_PER_STATE * states)
         self.values = np.zeros(states if worthwhile and len(rows.rewards) > states else 0)
         self.leaders = Leaders(np.empty(len(self.values), np.uint32), np.zeros(len(self.values)), 0.0)
         self.can_end, self.size = can_end, 0.0

@@ -6,77 +6,82 @@ import numpy as np
 
 from mdpkit.jit import inline, kernel
 from mdpkit.model.rows import Rows
-from mdpkit.model.types import Floats, Indices
-from mdpkit.planning.backup import action_value
-from mdpkit.planning.graph import Graph, reversed_graph
+from mdpkit.model.types import Flags, Floats, Indices
+from mdpkit.planning.backup import action_value, larger
+from mdpkit.planning.graph import Graph, model_graph, reversed_graph
 
 WIDTH = 48  # the most layers that the wavefront keeps revisiting
 
 
-def sweep(rows: Rows, discount: float, order: Indices, values: Floats) -> float:
-    """Back up the states in `order`, one after another. Returns the greatest change."""
-    return _sweep(rows, discount, order, values)
+@kernel
+def sweep(rows: Rows, discount: float, toll: float, order: Indices, values: Floats) -> float:
+    """Back up the states in `order`, one after another, less a toll. Returns the greatest change."""
+    return _settle(rows, discount, toll, order, values)
 
 
-def wavefront(rows: Rows, discount: float, graph: Graph, values: Floats, precision: float) -> bool:
-    """Improve `values` outward from their peaks, and return whether that went well.
+def wavefront(rows: Rows, discount: float, values: Floats, precision: float) -> Floats | None:
+    """The values improved outward from their peaks, or None if the model is not of that kind.
 
     Where the agent can head for a goal, a state's value depends mostly on states nearer to it. So only
     a narrow band of layers is swept, each until it changes by less than `precision`, as the band moves out.
     """
-    states = len(values)
+    states, graph = len(values), model_graph(rows)
     order, layers = np.empty(states, np.uint32), np.empty(states + 2, np.uint32)
-    typical = float(np.median(values[:: 1 + states // 1000]))
-    least = typical + 0.01 * (values.max() - typical)
-    count = _layers(graph, *reversed_graph(graph), values, least, order, layers, np.zeros(states, np.bool_))
-    tail, head, forced = 0, 0, 0
-    while tail < count:
+    typical = _median(values)
+    peaks = _find_peaks(graph, values, typical + 0.01 * (values.max() - typical), order)
+    moving = graph.begin.take(order[:peaks]) < graph.end.take(order[:peaks])
+    if peaks == 0 or np.count_nonzero(moving) > 10 + states // 500:
+        return None
+    count = _layers(*reversed_graph(graph), peaks, order, layers, np.zeros(states, np.bool_))
+    if count < math.isqrt(states) // 3:
+        return None
+    values, tail, head, forced = values.copy(), 0, 0, 0
+    while tail < count and forced <= 2 + tail // 2:
         tail, head, rushed = _advance(
             rows, discount, order, layers[: count + 1], values, precision, tail, head
         )
         forced += rushed
-        if forced > WIDTH + tail // 2:
-            return False
-    return True
+    return values
+
+
+def _median(values: Floats) -> float:
+    sample = np.sort(values[:: 1 + len(values) // 500])
+    return float(sample[len(sample) // 2])
 
 
 @inline
-def _settle(rows: Rows, discount: float, order: Indices, values: Floats) -> float:
+def _settle(rows: Rows, discount: float, toll: float, order: Indices, values: Floats) -> float:
     change = 0.0
     for state in order:
         best = -math.inf
         for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-            best = max(best, action_value(rows, pair, discount, values))
-        change = max(change, abs(best - values[state]))
-        values[state] = best
+            best = larger(action_value(rows, pair, discount, values), best)
+        change = larger(abs(best - values[state]), change)
+        values[state] = best - toll
     return change
 
 
 @kernel
-def _sweep(rows: Rows, discount: float, order: Indices, values: Floats) -> float:
-    return _settle(rows, discount, order, values)
-
-
-@kernel
-def _layers(
-    graph: Graph,
-    first: Indices,
-    sources: Indices,
-    values: Floats,
-    least: float,
-    order: Indices,
-    layers: Indices,
-    seen: Indices,
-) -> int:
-    """Search backwards, breadth first, from the local maxima above `least`. Returns the number of layers."""
+def _find_peaks(graph: Graph, values: Floats, least: float, peaks: Indices) -> int:
+    """List the local maxima above `least`, and count them."""
     found = 0
     for state in range(len(values)):
         peak = values[state] > least
         for edge in range(graph.begin[state], graph.end[state] if peak else graph.begin[state]):
             peak &= graph.weights[edge] == 0 or values[graph.targets[edge]] <= values[state]
         if peak:
-            order[found], seen[state] = state, True
+            peaks[found] = state
             found += 1
+    return found
+
+
+@kernel
+def _layers(
+    first: Indices, sources: Indices, found: int, order: Indices, layers: Indices, seen: Flags
+) -> int:
+    """Search backwards, breadth first, from the states found so far. Returns the number of layers."""
+    for state in order[:found]:
+        seen[state] = True
     count, layers[0] = 0, 0
     while layers[count] < found:
         layers[count + 1] = found
@@ -102,13 +107,15 @@ def _advance(
 ) -> tuple[int, int, int]:
     """Move the band of layers from `tail` up to `head` for a while. Also counts the layers left unsettled."""
     count, rushed, work = len(layers) - 1, 0, 0
-    while tail < count and work < 2_000_000 and rushed < WIDTH:
-        head += 1
+    while tail < count and work < 2_000_000 and rushed <= 2:
+        head, calm = head + 1, tail
         for layer in range(tail, min(head, count)):
-            change = _settle(rows, discount, order[layers[layer] : layers[layer + 1]], values)
+            change = _settle(rows, discount, 0.0, order[layers[layer] : layers[layer + 1]], values)
             work += layers[layer + 1] - layers[layer]
-            if layer == tail and change <= precision:
-                tail += 1
+            if layer == calm and change <= precision:
+                calm += 1
+        # A layer is done only when the next one, on which it also depends, is calm too.
+        tail = count if calm == count else max(tail, calm - 1)
         if head - tail >= WIDTH:
             tail, rushed = tail + 1, rushed + 1
     return tail, head, rushed

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.jit import inline
-from mdpkit.model.rows import Rows
+from mdpkit.jit import inline, kernel
+from mdpkit.model.rows import Rows, expectation
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.graph import UNSET
 
@@ -23,30 +23,45 @@ class Packed(NamedTuple):
     weights: Floats
 
 
+UNPACKED = Packed(0, *(np.empty(0, kind) for kind in (np.uint32, float, np.uint32, float)))  # type: ignore[arg-type]
+
+
 def room_to_pack(rows: Rows) -> Packed:
     states, transitions = len(rows.first_pair) - 1, len(rows.weights)
     worthwhile = transitions >= LEAST_TRANSITIONS and len(rows.rewards) >= 3 * states
-    width = int(np.diff(rows.first_transition).max()) if worthwhile else 0
+    width = int(_longest(rows.first_transition)) if worthwhile else 0
     if not 0 < width <= min(WIDEST, transitions / states / 2):
-        width = states = 0
+        return UNPACKED
     pairs, size = np.full(states, UNSET, np.uint32), states * width
     return Packed(width, pairs, np.empty(states), np.empty(size, np.uint32), np.empty(size))
+
+
+@kernel
+def _longest(first: Indices) -> int:
+    longest = first[0]
+    for row in range(len(first) - 1):
+        longest = max(longest, np.uint32(first[row + 1] - first[row]))
+    return longest  # type: ignore[no-any-return]
 
 
 @inline
 def packed_value(packed: Packed, rows: Rows, state: int, pair: int, discount: float, values: Floats) -> float:
     """The pair's Q-value, from a copy of its row that is made if the state held another."""
-    next_states = packed.next_states[state * packed.width : (state + 1) * packed.width]
-    weights = packed.weights[state * packed.width : (state + 1) * packed.width]
+    if not packed.width:
+        return rows.rewards[pair] + discount * expectation(rows, pair, values)  # type: ignore[no-any-return]
+    begin = np.uint64(state * packed.width)
+    end = begin + np.uint64(packed.width)
     if packed.pairs[state] != pair:
         packed.pairs[state], packed.rewards[state] = pair, rows.rewards[pair]
-        for place in range(len(weights)):
-            entry = rows.first_transition[pair] + place
+        entry = rows.first_transition[pair] + 0
+        for place in range(begin, end):
             if entry < rows.first_transition[pair + 1]:
-                next_states[place], weights[place] = rows.next_states[entry], rows.weights[entry]
+                packed.next_states[place] = rows.next_states[entry]
+                packed.weights[place] = rows.weights[entry]
             else:
-                next_states[place], weights[place] = state, 0.0
+                packed.next_states[place], packed.weights[place] = state, 0.0
+            entry += 1
     total = 0.0
-    for place in range(len(weights)):
-        total += weights[place] * values[next_states[place]]
+    for place in range(begin, end):
+        total += packed.weights[place] * values[packed.next_states[place]]
     return packed.rewards[state] + discount * total  # type: ignore[no-any-return]

@@ -36,8 +36,8 @@ def shared_rows(rows: Rows) -> Shared | None:
     if len(sample) - len(set(sample.tolist())) < 8 * SHARING:
         return None
     row_of, examples = np.empty(pairs, np.uint32), np.empty(pairs // SHARING, np.uint32)
-    table = np.zeros(2 * len(examples), np.uint32)
-    spans = in_parallel(_number_rows, pairs, transitions, rows, row_of, examples, table)
+    successors, table = np.zeros(len(examples), np.uint32), np.zeros(2 * len(examples), np.uint32)
+    spans = in_parallel(_number_rows, pairs, transitions, rows, row_of, examples, successors, table)
     if any(end < 0 for _, end in spans):
         return None
     return Shared(row_of, examples, np.concatenate([np.arange(*span, dtype=np.uint32) for span in spans]))
@@ -53,15 +53,16 @@ def _sample(rows: Rows, fingerprints: Floats) -> None:
 
 @kernel
 def _number_rows(
-    low: int, high: int, rows: Rows, row_of: Indices, examples: Indices, table: Indices
+    low: int, high: int, rows: Rows, row_of: Indices, examples: Indices, successors: Indices, table: Indices
 ) -> tuple[int, int]:
     """Each thread has its own stretch of `examples` and of the hash table. Returns the part of
     `examples` that it filled, ending at -1 if that overflowed."""
     first, limit = low // SHARING, high // SHARING
     row = end = first
     for pair in range(low, high):
-        row += 1  # rows tend to recur in runs
-        if row >= end or not _same(rows, pair, examples[row]):
+        # Rows tend to recur in the same order, which saves most of the hashing.
+        before, row = row, successors[row] + 0
+        if not (first <= row < end and _same(rows, pair, examples[row])):
             slot = 2 * first + int(_fingerprint(rows, pair)) % (2 * (limit - first))
             while table[slot] and not _same(rows, pair, examples[table[slot] - 1]):
                 slot = slot + 1 if slot + 1 < 2 * limit else 2 * first
@@ -70,7 +71,7 @@ def _number_rows(
                     return first, -1
                 examples[end], table[slot] = pair, end + 1
                 end += 1
-            row = table[slot] - 1
+            row = successors[before] = table[slot] - 1
         row_of[pair] = row
     return first, end
 
@@ -91,7 +92,7 @@ def _same(rows: Rows, pair: int, other: int) -> bool:
     if end - begin != rows.first_transition[other + 1] - twin:
         return False
     same = True
-    for step in range(end - begin):
-        same &= rows.next_states[begin + step] == rows.next_states[twin + step]
-        same &= rows.weights[begin + step] == rows.weights[twin + step]
+    for entry in range(begin, end):
+        same &= rows.next_states[entry] == rows.next_states[twin + (entry - begin)]
+        same &= rows.weights[entry] == rows.weights[twin + (entry - begin)]
     return same

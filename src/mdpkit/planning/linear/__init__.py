@@ -15,6 +15,7 @@ from mdpkit.planning.linear.multigrid import Level
 
 STEPS = 6  # between restarts of the Krylov method
 RESTARTS = 8
+MANY_STATES = 5_000
 
 
 class PolicyEquations:
@@ -23,16 +24,25 @@ class PolicyEquations:
     def __init__(self, discount: float) -> None:
         self.discount = discount
         self.was_exact = True
-        self.needs_multigrid = False
+        self.needs_multigrid = self.mostly_hard = False
 
-    def solve(self, graph: Graph, b: Floats, reduction: float) -> Floats:
+    def plan(self, graph: Graph) -> elimination.Plan:
+        """Once most states have needed iterating, looking for the others is not worth its cost."""
+        if self.mostly_hard:
+            return elimination.no_plan(len(graph.begin))
+        return elimination.plan(graph, components(graph))
+
+    def solve(
+        self, graph: Graph, b: Floats, reduction: float, plan: elimination.Plan | None = None
+    ) -> Floats:
         """An x whose residual should be at most `reduction` times b. The caller's next backup checks it."""
-        plan = elimination.plan(graph, components(graph))
+        plan = plan or self.plan(graph)
         x = np.zeros(len(b))
         elimination.solve(graph, self.discount, plan, 0, plan.first_hard, b, x)
-        self.was_exact = plan.first_hard == plan.after_hard
+        self.was_exact = plan.is_exact
         if not self.was_exact:
             hard = plan.order[plan.first[plan.first_hard] : plan.first[plan.after_hard]]
+            self.mostly_hard = len(hard) > 0.7 * len(b) > MANY_STATES
             self._iterate(graph, hard, b, x, reduction)
             elimination.solve(graph, self.discount, plan, plan.after_hard, len(plan.first) - 1, b, x)
         return x

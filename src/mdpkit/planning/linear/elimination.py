@@ -34,11 +34,21 @@ class Plan(NamedTuple):
     room: int
     steps: int
 
+    @property
+    def is_exact(self) -> bool:
+        return self.first_hard == self.after_hard
+
 
 def plan(graph: Graph, parts: Components) -> Plan:
     nodes = len(parts.order)
     envelope = Envelope(np.full(nodes, UNSET, np.uint32), *np.zeros((2, nodes), np.uint32))
     return Plan(*parts, envelope, *_plan(graph, parts, envelope))
+
+
+def no_plan(nodes: int) -> Plan:
+    """Leaves every state to the iterative solver."""
+    order = np.arange(nodes, dtype=np.uint32)
+    return Plan(order, np.array([0, nodes], np.uint32), Envelope(order, order, order), 0, 1, 0, 0)
 
 
 def solve(graph: Graph, discount: float, plan: Plan, low: int, high: int, b: Floats, x: Floats) -> None:

@@ -51,7 +51,7 @@ class Bracket:
     def __init__(self, process: Process, longest_row: int, tol: float | None) -> None:
         self.process, self.longest_row, self.tol = process, longest_row, tol
         self.bellman = Bellman(process.rows, 1.0)
-        self.improver = Improver(self.bellman)
+        self.improver = Improver(self.bellman, process.way_out)
         self.steps, self.toll_is_least = max(LONG_EPISODE, 10.0 * process.states), False
         self.least_size = 0.0
 
