@@ -1,6 +1,6 @@
 """Kernels: plain Python that is interpreted on tiny jobs and compiled by Numba on the rest."""
 
-from mdpkit.jit.kernels import Kernel, forced, inline, kernel, vectorized
+from mdpkit.jit.kernels import Kernel, forced, inline, is_interpreted, kernel, vectorized
 from mdpkit.jit.records import optional, record
 from mdpkit.jit.threads import in_parallel, thread_count
 
@@ -9,6 +9,7 @@ __all__ = [
     "forced",
     "in_parallel",
     "inline",
+    "is_interpreted",
     "kernel",
     "optional",
     "record",

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, update_wrapper
-from time import perf_counter
+from time import thread_time
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 import numpy as np
@@ -69,15 +69,13 @@ class Kernel(Generic[P, R]):
 
     def sized(self, work: float) -> Callable[P, R]:
         """The form to use for about `work` steps, for kernels whose arrays do not show their cost."""
-        if _forced == "interpreted" or not (work > LARGE_JOB or _compiler_is_paid_for()):
-            return self.interpreted
-        return self.compiled
+        return self.interpreted if is_interpreted(work) else self.compiled
 
     def interpreted(self, *args: P.args, **kwargs: P.kwargs) -> R:
         global _seconds_interpreted
-        began = perf_counter()
+        began = thread_time()
         result = self.function(*map(_as_views, args), **kwargs)
-        _seconds_interpreted += perf_counter() - began
+        _seconds_interpreted += thread_time() - began
         return result
 
     @cached_property
@@ -97,6 +95,11 @@ class Kernel(Generic[P, R]):
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     """Mark an entry point. Compiled, it releases the GIL."""
     return Kernel(function)
+
+
+def is_interpreted(work: float) -> bool:
+    """Whether a job of about `work` steps would be, if it ran now."""
+    return _forced == "interpreted" or not (work > LARGE_JOB or _compiler_is_paid_for())
 
 
 def _compiler_is_paid_for() -> bool:

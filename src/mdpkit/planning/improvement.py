@@ -12,6 +12,7 @@ import math
 
 import numpy as np
 
+from mdpkit.jit import is_interpreted
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning import ordered
 from mdpkit.planning.backup import Bellman, Change
@@ -39,7 +40,7 @@ class Improver:
         self.sweeps_allowed = ELIMINATION_COST + 5 * self.backup_cost
         self.settles = bellman.discount < 1 or bellman.can_end
         self.spreads = len(bellman.rows.weights) < 8 * bellman.policy_work and bellman.states > TINY_MODEL
-        self.may_ripple = self.spreads and self.settles
+        self.may_ripple = self.spreads and self.settles and not is_interpreted(len(bellman.rows.weights))
         self.foresight, self.shortfall = max(1e3, bellman.states if self.settles else 0), 0.0
         self.roughest, self.target = 0.1, math.inf
         self.solves, self.may_sweep = 0, False
@@ -57,11 +58,10 @@ class Improver:
             return values
 
         widely = change.switches > FEW * self.bellman.states
-        if self.may_ripple and self.solves >= (1 if widely else 2) and change.switches:
+        if self.may_ripple and self.solves and widely:
             self.may_ripple = False
             rippled = ordered.wavefront(self.bellman.rows, self.bellman.discount, backed_up, goal)
-            if rippled is not None:
-                return rippled
+            return self._spread(backed_up.copy(), 0.0, 1) if rippled is None else rippled
 
         reduction = min(self.roughest, change.switches / self.bellman.states)
         largest = max(change.high, -change.low)
@@ -78,9 +78,11 @@ class Improver:
             self.sweeps_needed, self.sweeps_allowed, self.may_sweep = 0.0, MULTIGRID_COST, False
             return self.improved(values, backed_up, choices, change, goal)
         values = values + step
-        lingering = change.switches and self.solves > 2 and self.equations.was_exact
-        if self.spreads and not self.may_ripple and (widely or lingering):
-            values = self._spread(values, 0.0 if self.settles else float(step.max()) / self.foresight)
+        exact = self.equations.was_exact
+        # A few switches in an exact solve may be a boundary that would move by one state a round.
+        if self.spreads and (not self.may_ripple if widely else exact and change.switches):
+            gain = 0.0 if self.settles else float(step.max()) / self.foresight
+            values = self._spread(values, gain, 1 if exact else SPREADING_SWEEPS)
         return values
 
     def solved(self, choices: Indices, residual: Floats, reduction: float) -> Floats:
@@ -108,7 +110,7 @@ class Improver:
         self.shortfall = float(np.abs(step).max() if bellman.can_end else np.ptp(step)) / self.foresight
         return step
 
-    def _spread(self, values: Floats, gain: float) -> Floats:
+    def _spread(self, values: Floats, gain: float, sweeps: int) -> Floats:
         """Back up in place, so that news of a better action travels farther than one state a round.
 
         Under the average criterion each step is charged the best `gain` found, and only good news counts.
@@ -118,6 +120,6 @@ class Improver:
             order = components(model_graph(rows)).order
             self.orders = order, order[::-1].copy()
         spread = values if self.settles else values.copy()
-        for turn in range(1 if self.equations.was_exact else SPREADING_SWEEPS):
+        for turn in range(sweeps):
             ordered.sweep(rows, discount, gain, self.orders[turn % 2], spread)
         return spread if self.settles else np.maximum(spread, values)

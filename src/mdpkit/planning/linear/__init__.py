@@ -6,16 +6,17 @@ is small or narrow is eliminated exactly. The rest go to a Krylov method with mu
 
 import numpy as np
 
-from mdpkit.jit import kernel
+from mdpkit.jit import is_interpreted, kernel
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.graph import UNSET, Graph, components
-from mdpkit.planning.linear import elimination
+from mdpkit.planning.linear import banded, elimination
 from mdpkit.planning.linear.matrix import merged
 from mdpkit.planning.linear.multigrid import Level
 
 STEPS = 6  # between restarts of the Krylov method
 RESTARTS = 8
-MANY_STATES = 5_000
+FEW_STATES, MANY_STATES = 50, 5_000
+BY_BLOCKS = elimination.no_plan(0)._replace(after_hard=0)
 
 
 class PolicyEquations:
@@ -27,16 +28,22 @@ class PolicyEquations:
         self.needs_multigrid = self.mostly_hard = False
 
     def plan(self, graph: Graph) -> elimination.Plan:
-        """Once most states have needed iterating, looking for the others is not worth its cost."""
-        if self.mostly_hard:
-            return elimination.no_plan(len(graph.begin))
-        return elimination.plan(graph, components(graph))
+        nodes = len(graph.begin)
+        if self.mostly_hard:  # looking for the few easy states is not worth its cost
+            return elimination.no_plan(nodes)
+        interpreted = FEW_STATES < nodes <= banded.MOST_STATES and is_interpreted(len(graph.targets))
+        if interpreted and banded.is_narrow(graph):
+            return BY_BLOCKS
+        plan = elimination.plan(graph, components(graph))
+        return BY_BLOCKS if interpreted and not plan.is_quick else plan
 
     def solve(
         self, graph: Graph, b: Floats, reduction: float, plan: elimination.Plan | None = None
     ) -> Floats:
         """An x whose residual should be at most `reduction` times b. The caller's next backup checks it."""
         plan = plan or self.plan(graph)
+        if plan is BY_BLOCKS:
+            return banded.solve(graph, self.discount, b)
         x = np.zeros(len(b))
         elimination.solve(graph, self.discount, plan, 0, plan.first_hard, b, x)
         self.was_exact = plan.is_exact

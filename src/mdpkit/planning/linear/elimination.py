@@ -38,6 +38,11 @@ class Plan(NamedTuple):
     def is_exact(self) -> bool:
         return self.first_hard == self.after_hard
 
+    @property
+    def is_quick(self) -> bool:
+        """Even when interpreted."""
+        return self.is_exact and self.steps <= 50_000
+
 
 def plan(graph: Graph, parts: Components) -> Plan:
     nodes = len(parts.order)
