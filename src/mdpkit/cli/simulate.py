@@ -75,10 +75,10 @@ def _policy(model: Any, args: argparse.Namespace) -> Any:
 def _text(result: Simulation) -> str:
     model, episodes = result.model, len(result.returns)
     word = "cost" if model.minimize else "return"
-    rows = [[f"total {word}", result.mean_return, *result.interval(discounted=False)]]
+    rows = [(f"total {word}", [result.mean_return, *result.interval(discounted=False)])]
     if model.discount not in (None, 1):
-        rows.insert(0, [f"discounted {word}", result.mean_discounted_return, *result.interval()])
-    means = [[name, *numbers(figures, 5)] for name, *figures in rows]
+        rows.insert(0, (f"discounted {word}", [result.mean_discounted_return, *result.interval()]))
+    means = [[name, *numbers(figures, 5)] for name, figures in rows]
     how = ("terminated", "stopped by --until", f"truncated at {counted(result.max_steps, 'step')}")
     counts = np.bincount(result.endings, minlength=len(how)).tolist()
     endings = ", ".join(f"{count:,} {way}" for count, way in zip(counts, how, strict=True) if count)
@@ -98,8 +98,8 @@ def _text(result: Simulation) -> str:
 
 def _path_text(episode: int, path: Path) -> str:
     columns: dict[str, Any] = {"state": path.states, "action": path.actions, "paid": path.rewards}
-    if hasattr(path, "observations"):
-        columns["observation"] = [*path.observations, ""]
+    if observations := getattr(path, "observations", None):  # of a POMDP
+        columns["observation"] = [*observations, ""]
     rows = zip(range(len(path.actions)), *columns.values(), strict=False)
     worth = f", worth {path.final_value:.7g}" if path.final_value else ""
     ending = f"{path.ending} in {printable(path.states[-1])}{worth}"
