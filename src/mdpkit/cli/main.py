@@ -18,6 +18,7 @@ COMMANDS = {
     "solve": "find optimal values and a policy, with a proven error bound",
     "check": "validate a model and describe it",
     "simulate": "sample episodes of a policy",
+    "learn": "learn from samples, or compare ways of learning",
     "play": "watch and steer the algorithms in a browser",
 }
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141

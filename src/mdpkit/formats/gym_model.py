@@ -22,7 +22,7 @@ def from_gymnasium(env: Any, *, discount: float | None = None, **settings: Any) 
     solve with `horizon=` to respect it.
     """
     if isinstance(env, str):
-        env = _make(env, settings)
+        env = make_env(env, settings)
     elif settings:
         raise ModelError(f"{', '.join(settings)} can be given only with an env's id")
     inner = getattr(env, "unwrapped", env)
@@ -54,7 +54,7 @@ def from_gymnasium(env: Any, *, discount: float | None = None, **settings: Any) 
     )
 
 
-def _make(name: str, settings: dict[str, Any]) -> Any:
+def make_env(name: str, settings: dict[str, Any]) -> Any:
     try:
         import gymnasium
     except ImportError:

@@ -232,7 +232,9 @@ def _one_run(
         if stop is not None and stop.is_set():
             raise InterruptedError
 
-    learner = Learner(world if isinstance(world, MDP) else deepcopy(world), **setting, seed=seed)
+    # An environment changes as it is used, and so may a part that is a plain object.
+    own = {key: deepcopy(setting[key]) for key in SETTINGS[:3] if not isinstance(setting.get(key, ()), tuple)}
+    learner = Learner(world if isinstance(world, MDP) else deepcopy(world), **setting | own, seed=seed)
     needs_snapshots = judge is not None or budget.episodes is None
     run = train(learner, budget if needs_snapshots else budget._replace(marks=[]), None, heed_stop)
     curves = [run.returns, run.lengths.astype(np.float64)]

@@ -38,45 +38,6 @@ def observe(explore: Any, agent: Agent, step: Step) -> None:
 
 
 @record
-class Curious(NamedTuple):
-    """Heads for what it has seen least, however far away, and turns greedy as a state grows familiar.
-
-    In a state visited n times it explores with chance patience / (patience + n), and whenever Q gives no
-    hint. It then takes the least familiar action. Familiarity is learnt like a Q-value in which every
-    step counts 1, so it is lowest along the way to neglected states. The rewards' scale plays no part.
-    """
-
-    patience: float = 1000.0
-
-    def observe(self, agent: Agent, step: Step) -> None:
-        known = agent.familiarity
-        ahead = known[step.pair] if step.discount == 0 else known[self.strangest(agent, step.next_state)]
-        known[step.pair] += 0.5 * (1 + ahead - known[step.pair])
-
-    def strangest(self, agent: Agent, state: int) -> int:
-        least, chosen = math.inf, 0
-        for pair in agent.pairs(state):
-            chosen = pair if agent.familiarity[pair] < least else chosen
-            least = min(least, agent.familiarity[pair])
-        return chosen
-
-    def chance(self, agent: Agent, state: int) -> float:
-        best, has_hint = agent.best(state), False
-        for pair in agent.pairs(state):
-            has_hint |= agent.q[pair] < best
-        return self.patience / (self.patience + agent.state_visits(state)) if has_hint else 1.0
-
-    def choose(self, agent: Agent, state: int) -> int:
-        if agent.dice.random() < self.chance(agent, state):
-            return self.strangest(agent, state)
-        return greedy_pair(agent, state)
-
-    def expected(self, agent: Agent, state: int) -> float:
-        chance = self.chance(agent, state)
-        return chance * agent.q[self.strangest(agent, state)] + (1 - chance) * agent.best(state)  # type: ignore[no-any-return]
-
-
-@record
 class EpsilonGreedy(NamedTuple):
     """With chance `epsilon`, a number or a schedule, any available action; otherwise a best one."""
 
@@ -161,6 +122,51 @@ class Optimistic(NamedTuple):
 
     def expected(self, agent: Agent, state: int) -> float:
         return mean_q_of_top(agent, state)
+
+
+@record
+class Curious(NamedTuple):
+    """Heads for what it has seen least, however far away, and turns greedy as a state grows familiar.
+
+    In a state visited n times it explores with chance patience / (patience + n), down to `floor`, and
+    always while Q gives no hint. At first it explores by the least familiar action, and later more and
+    more at random. Familiarity is learnt like a Q-value in which every step counts 1, so it is lowest
+    along the way to neglected states. The scale of the rewards plays no part.
+    """
+
+    patience: float = 1000.0
+    floor: float = 0.2
+
+    def observe(self, agent: Agent, step: Step) -> None:
+        known = agent.familiarity
+        ahead = known[step.pair] if step.discount == 0 else known[self.strangest(agent, step.next_state)]
+        known[step.pair] += 0.5 * (1 + ahead - known[step.pair])
+
+    def strangest(self, agent: Agent, state: int) -> int:
+        least, chosen = math.inf, 0
+        for pair in agent.pairs(state):
+            familiarity = agent.familiarity[position(pair)]
+            least, chosen = min(least, familiarity), pair if familiarity < least else chosen
+        return chosen
+
+    def chance(self, agent: Agent, state: int) -> float:
+        best, has_hint = agent.best(state), False
+        for pair in agent.pairs(state):
+            has_hint |= agent.q[position(pair)] < best
+        fading = self.patience / (self.patience + agent.state_visits(state))
+        return max(self.floor, fading) if has_hint else 1.0
+
+    def choose(self, agent: Agent, state: int) -> int:
+        chance, luck = self.chance(agent, state), agent.dice.random()
+        if luck < chance * chance:
+            return self.strangest(agent, state)
+        return agent.menu.any_pair(state, agent.dice) if luck < chance else greedy_pair(agent, state)
+
+    def expected(self, agent: Agent, state: int) -> float:
+        chance = self.chance(agent, state)
+        strange: float = agent.q[self.strangest(agent, state)]
+        exploring = chance * strange + (1 - chance) * mean_q(agent, state)
+        return chance * exploring + (1 - chance) * agent.best(state)
 
 
 @record

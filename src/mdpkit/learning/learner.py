@@ -15,7 +15,7 @@ from mdpkit.jit.records import Parts
 from mdpkit.learning import loop, storage
 from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Menu
 from mdpkit.learning.environment import Environment
-from mdpkit.learning.exploration import Follow
+from mdpkit.learning.exploration import Follow, Uniform
 from mdpkit.learning.journal import COLUMNS, EPISODE, Ledger, Transition, Update, Witness, as_update
 from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
@@ -66,7 +66,7 @@ class Learner:
         self._room = storage.FIRST_ROOM
         self._diary = storage.new_diary(paths if resume is None else resume.path_pairs is not None)
         self._snapshots: list[storage.Snapshot] = []
-        self._slice, self._expected = 1024, 0  # steps
+        self._expected = 0  # steps
         self._build(initial)
         if explain:
             self._agent = self._agent._replace(journal=self._new_ledger())
@@ -123,7 +123,8 @@ class Learner:
         self.expect(episodes, steps)
         deadline = None if time_limit is None else perf_counter() + time_limit
         while self.episodes < last_episode and self.steps < last_step:
-            form = self._parts.form(loop.advance, max(self._expected, self.steps))
+            work = max(self._expected, self.steps) * (1 + getattr(self.setup.rule, "planning", 0))
+            form = self._parts.form(loop.advance, work)
             began, before = perf_counter(), self.steps
             self._run(form, last_episode, min(last_step, before + self._slice))
             if self.steps - before == self._slice:
@@ -189,12 +190,6 @@ class Learner:
         """The run so far. It does not change as learning goes on."""
         setup, done = self.setup, self.episodes
         values, q = self._estimates()
-        cut = np.count_nonzero(
-            (self._diary.lengths[:done] == setup.max_steps) > self._diary.terminated[:done]
-        )
-        note = (
-            f"{cut:,} of {done:,} episodes were cut at {setup.max_steps:,} steps; max_steps sets that limit"
-        )
         parts = {"rule": setup.rule, "explore": setup.explore, "alpha": setup.alpha}
         run = Run(
             model=setup.model,
@@ -207,12 +202,12 @@ class Learner:
             **storage.diary_fields(self._diary, done, self.steps),
             **storage.snapshot_fields(self._snapshots, values, q),
             **{name: "" if part is None else as_text(part, setup.model) for name, part in parts.items()},  # type: ignore[arg-type]
-            followed=setup.followed,
+            followed=self._followed(),
             start=setup.start,
             discount=setup.discount,
             max_steps=setup.max_steps,
             seed=setup.seed,
-            notes=(note,) if cut and setup.default_cap else (),
+            notes=self._notes(),
             room=self._room,
             checkpoint=storage.checkpoint(self._agent, self._world, self._diary),
         )
@@ -261,6 +256,7 @@ class Learner:
         if explore is None:
             assert setup.followed is not None
             explore = Follow(read_only(setup.followed), lottery(setup.frame.first_pair, setup.followed))
+        self._slice = 16  # steps in a call of the loop, which grows to last a SLICE
         self._parts = Parts(self._world, rule, explore, setup.alpha, self._agent.memory)
         _, self._rule, explore, alpha, remembered = self._parts.adopted
         self._agent = self._agent._replace(explore=explore, alpha=alpha, memory=remembered)
@@ -300,6 +296,23 @@ class Learner:
         q = frame.sign * q + 0.0  # adding turns -0.0 into 0.0
         values = frame.sign * agent.values + 0.0 if learns_values(rule) else best_by_state(frame, q)
         return read_only(values), None if predicts(rule) else read_only(q)
+
+    def _followed(self) -> Floats | None:
+        if self.setup.env is None or not isinstance(self.setup.explore, Uniform):
+            return self.setup.followed
+        masks = self._world.available.reshape(-1, self._world.width)
+        return (masks / masks.sum(axis=1, keepdims=True)).ravel()  # type: ignore[no-any-return]
+
+    def _notes(self) -> tuple[str, ...]:
+        done, cap, diary = self.episodes, self.setup.max_steps, self._diary
+        cut = self.setup.default_cap and np.count_nonzero(
+            diary.lengths[:done][~diary.terminated[:done]] == cap
+        )
+        return (
+            (f"{cut:,} of {done:,} episodes were cut at {cap:,} steps, for want of a max_steps",)
+            if cut
+            else ()
+        )
 
     def _new_ledger(self) -> Ledger:
         by_state = learns_values(self.setup.rule)

@@ -77,7 +77,7 @@ def set_up(
         start=_start(model, start),
         discount=discount,
         max_steps=_cap(world, frame, max_steps),
-        default_cap=max_steps is None,
+        default_cap=max_steps is None and _own_limit(world) is None,
         seed=int(np.random.default_rng().integers(2**31)) if seed is None else count(seed, "seed"),
     )
 
@@ -127,6 +127,8 @@ def behaviour(rule: Any, explore: Any, policy: Any, frame: MDP) -> tuple[Any, Fl
     if policy is not None and explore is not None:
         raise ModelError("give either a policy to follow or a way to explore, not both")
     if isinstance(policy, _Chances):
+        if policy.by_pair.shape != frame.rewards.shape:
+            raise ModelError("the run's policy does not fit this model; use initial=run")
         return None, policy.by_pair
     if policy is None and explore is None:
         explore = default_explore(rule)
@@ -221,8 +223,11 @@ def _start(model: MDP | None, start: Any) -> Floats | None:
     return chances
 
 
+def _own_limit(env: Any) -> int | None:
+    return getattr(getattr(env, "spec", None), "max_episode_steps", None)
+
+
 def _cap(world: Any, frame: MDP, max_steps: float | None) -> int:
     if max_steps is None:
-        own_limit = getattr(getattr(world, "spec", None), "max_episode_steps", None)
-        return own_limit or max(1000, 10 * len(frame.states))
+        return _own_limit(world) or max(1000, 10 * len(frame.states))
     return MAX_COUNT if max_steps == math.inf else count(max_steps, "max_steps", 1)

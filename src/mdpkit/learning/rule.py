@@ -16,6 +16,12 @@ def learns_values(rule: Any) -> bool:
 
 
 @optional
+def is_on_policy(rule: Any) -> bool:
+    """Whether the rule learns the value of its own behaviour, so that exploration should die away."""
+    return False
+
+
+@optional
 def look(rule: Any, agent: Agent, state: int) -> None:
     """Fill in `agent.q` for a state, just before an action is chosen there."""
 
@@ -49,7 +55,9 @@ def default_alpha(rule: Any) -> Any:
 @optional
 def default_explore(rule: Any) -> Any:
     """The strategy when the user gives none."""
-    return Uniform() if predicts(rule) else Curious()
+    if predicts(rule):
+        return Uniform()
+    return Curious(patience=100.0, floor=0.0) if is_on_policy(rule) else Curious()
 
 
 def predicts(rule: Any) -> bool:

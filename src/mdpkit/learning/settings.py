@@ -104,7 +104,10 @@ def _checked_part(part: Any, name: str, method: str, example: str) -> Any:
     if type(part) not in PARTS.values():
         return part
     # One type for each field also means one compilation for each combination of parts.
-    return type(part)(*(_checked_field(field, value) for field, value in part._asdict().items()))
+    part = type(part)(*(_checked_field(field, value) for field, value in part._asdict().items()))
+    if isinstance(part, Curious):
+        number(part.floor, "floor", CHANCE)
+    return part
 
 
 def _checked_field(name: str, value: Any) -> Any:

@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
-from mdpkit.learning.agent import EPISODES, NONE, STATE, Agent
+from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent
 from mdpkit.learning.environment import Environment
 from mdpkit.learning.loop import Diary
+from mdpkit.learning.model_based import Experience
+from mdpkit.learning.monte_carlo import Episode
 from mdpkit.learning.run import Run
+from mdpkit.learning.traces import Traces
 from mdpkit.model.types import Floats, read_only
 
 FIRST_ROOM = 1024
@@ -96,14 +99,50 @@ def restore(run: Run, agent: Agent, world: Any) -> Diary:
         if len(rest) < array.nbytes:
             raise ModelError("the run's checkpoint does not fit this rule")
         array.view(np.uint8)[:], rest = rest[: array.nbytes], rest[array.nbytes :]
+    state = int(agent.clock[STATE])
+    if not _is_sound(agent, episodes, len(kept[-1]) if paths else None) or (
+        state != NONE and world.is_terminal(state)
+    ):
+        raise ModelError("the run's checkpoint is damaged; start from its values with initial=run")
     if isinstance(world, Environment):
         masks = world.available.reshape(-1, world.width)
-        for state in np.flatnonzero(~masks.all(axis=1)).tolist():
-            world.offer(state, masks[state])
+        for masked in np.flatnonzero(~masks.all(axis=1)).tolist():
+            world.offer(masked, masks[masked])
         taken = np.frombuffer(rest.tobytes(), np.int64).tolist()
-        if agent.clock[STATE] != NONE and world.return_to(episodes, taken) != agent.clock[STATE]:
+        if state != NONE and world.return_to(episodes, taken) != state:
             raise ModelError("the environment does not repeat itself from a seed; use initial=run instead")
     return diary
+
+
+def _is_sound(agent: Agent, episodes: int, steps: int | None) -> bool:
+    """Whether every index is in range. Compiled code does not check, and these may come from a file."""
+    clock, kept, states, pairs = agent.clock, agent.memory, len(agent.values), len(agent.q)
+    spans = [  # numbers, their least, and what they must stay under
+        (clock[EPISODES], episodes, episodes + 1),
+        (clock[STEPS], *((0, 2**62) if steps is None else (steps, steps + 1))),
+        (clock[STATE], NONE, states),
+        (clock[NEXT_PAIR], NONE, pairs),
+        (agent.visits, 0, 2**62),
+    ]
+    if isinstance(kept, Traces):
+        size, count = len(kept.live), kept.live_count[0]
+        live = np.array_equal(np.sort(kept.live[:count]), np.flatnonzero(kept.eligibility))
+        spans += [(count, 0, size + 1), (kept.live, 0, size), (live, 1, 2)]
+    elif isinstance(kept, Episode):
+        spans += [(kept.length, 0, len(kept.states) + 1), (kept.states, 0, states)]
+    elif isinstance(kept, Experience):
+        outcomes, tried, turn = kept.counters.tolist()
+        spans += [(outcomes, 0, len(kept.counts) + 1), (tried, 0, outcomes + 1), (turn, 0, tried + 1)]
+        spans += [
+            (kept.latest, NONE, outcomes),
+            (kept.earlier[:outcomes], NONE, np.arange(len(kept.counts))[:outcomes]),
+        ]
+        spans += [(kept.next_states, 0, states), (kept.tried_states, 0, states), (kept.tried_pairs, 0, pairs)]
+        spans += [(tried, min(outcomes, 1), pairs + 1)]
+    if not all(np.all((low <= numbers) & (numbers < high)) for numbers, low, high in spans):
+        return False
+    state, pair = clock[[STATE, NEXT_PAIR]].tolist()
+    return pair == NONE or (state != NONE and pair in agent.pairs(state))
 
 
 def _changing(agent: Agent, world: Any, diary: Diary, episode: int) -> list[NDArray[Any]]:

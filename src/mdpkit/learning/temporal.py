@@ -27,6 +27,9 @@ class QLearning(NamedTuple):
 class Sarsa(NamedTuple):
     """Learns the Q of its own behaviour, exploration included."""
 
+    def is_on_policy(self) -> bool:
+        return True
+
     def update(self, agent: Agent, step: Step) -> None:
         ahead = agent.q[agent.commit(step.next_state)]
         agent.update_q(step.pair, step.reward + step.discount * ahead)
@@ -35,6 +38,9 @@ class Sarsa(NamedTuple):
 @record
 class ExpectedSarsa(NamedTuple):
     """SARSA without the noise of the next choice."""
+
+    def is_on_policy(self) -> bool:
+        return True
 
     def update(self, agent: Agent, step: Step) -> None:
         ahead = agent.explore.expected(agent, step.next_state)
@@ -60,6 +66,9 @@ class GreedyTD(NamedTuple):
     model: Any  # an MDP, which kernels see as its `rows`
 
     def learns_values(self) -> bool:
+        return True
+
+    def is_on_policy(self) -> bool:
         return True
 
     def look(self, agent: Agent, state: int) -> None:

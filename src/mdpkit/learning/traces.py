@@ -80,6 +80,9 @@ class SarsaLambda(NamedTuple):
     replacing: bool = True
     cutoff: float = 1e-6
 
+    def is_on_policy(self) -> bool:
+        return True
+
     def memory(self, q: Floats, values: Floats, room: int) -> Traces:
         return no_traces(len(q))
 

@@ -87,13 +87,9 @@ def learn(
         resume=resume,
     )
     run = train(learner, budget_for(learner, episodes, steps, snapshots), time_limit, progress)
-    if run.notes and episodes is not None and run.terminated.mean() < 0.5 and not _limits_itself(world):
+    if run.notes and episodes is not None and run.terminated.mean() < 0.5:
         warnings.warn(run.notes[0], ModelWarning, stacklevel=2)
     return run
-
-
-def _limits_itself(world: Any) -> bool:
-    return getattr(getattr(world, "spec", None), "max_episode_steps", None) is not None
 
 
 def budget_for(learner: Learner, episodes: Any, steps: Any, snapshots: Any) -> Budget:

@@ -17,7 +17,7 @@ LINE_WIDTH, MAP_ROWS = 120, 100
 def solution_text(solution: Solution, *, every_state: bool = False) -> str:
     model = solution.model
     parts = [_problem(solution)]
-    if every_state or not _has_map(model):
+    if every_state or not has_map(model):
         count = len(model.states)
         shown = count if every_state or count <= LISTED_STATES else SAMPLED_STATES
         parts.append(_state_table(solution, shown))
@@ -57,7 +57,7 @@ def value_map(model: MDP, values: Floats) -> str | None:
     return text if text.index("\n") <= LINE_WIDTH else None
 
 
-def _has_map(model: MDP) -> bool:
+def has_map(model: MDP) -> bool:
     return (
         model.layout is not None and model.layout.shape[0] <= MAP_ROWS and model.layout.shape[1] <= LINE_WIDTH
     )
