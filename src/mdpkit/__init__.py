@@ -9,6 +9,7 @@ from mdpkit.api.learning import *
 from mdpkit.api.modelling import *
 from mdpkit.api.planning import *
 from mdpkit.api.plots import *
+from mdpkit.api.scale import *
 from mdpkit.errors import Interrupted, ModelError, ModelWarning, NotConverged
 from mdpkit.model.mdp import MDP
 from mdpkit.model.pairs import from_pairs

@@ -1,19 +1,19 @@
 """The planning verbs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, overload
 
 from mdpkit.errors import Interrupted, ModelError, NotConverged
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import pair_chances
 from mdpkit.model.pomdp import POMDP
-from mdpkit.planning import automatic, average, textbook
-from mdpkit.planning import horizon as finite_horizon
-from mdpkit.planning.driver import Progress, Stage, drive
+from mdpkit.planning import textbook
+from mdpkit.planning.driver import Progress, drive
 from mdpkit.planning.evaluation import Evaluation, chain_of, evaluate_plan, evaluation_of, induced_chain
 from mdpkit.planning.explain import Explanation, explanation
 from mdpkit.planning.greedy import greedy_policy, q_from_values, values_from_q
 from mdpkit.planning.horizon import HorizonSolution
+from mdpkit.planning.request import Request
 from mdpkit.planning.settings import state_values
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.textbook import (
@@ -28,6 +28,8 @@ from mdpkit.planning.textbook import (
 from mdpkit.planning.visits import expected_visits, termination_chance
 from mdpkit.pomdp import solving as belief_solver
 from mdpkit.pomdp.solution import BeliefSolution
+from mdpkit.scale.dynamics import Dynamics
+from mdpkit.scale.outline import Outline
 from mdpkit.simulation import episodes as simulator
 from mdpkit.simulation.result import Simulation
 
@@ -58,11 +60,11 @@ __all__ = [
 
 
 @overload
-def solve(model: MDP, method: Method | None = None, **options: Any) -> Solution: ...
+def solve(model: MDP | Outline, method: Method | None = None, **options: Any) -> Solution: ...
 @overload
 def solve(model: POMDP, method: belief_solver.QMDP | None = None, **options: Any) -> BeliefSolution: ...
 def solve(  # type: ignore[misc]
-    model: MDP | POMDP,
+    model: MDP | Outline | POMDP,
     method: Any = None,
     *,
     tol: float | None = None,
@@ -72,6 +74,11 @@ def solve(  # type: ignore[misc]
     criterion: str = "total",
     time_limit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
+    initial_values: Any = None,
+    store: bool | None = None,
+    comm: Any = None,
+    checkpoint: Any = None,
+    checkpoint_every: float | None = None,
 ) -> Solution | BeliefSolution:
     """Optimal values and a policy, with max|values - V*| <= `error_bound` proven.
 
@@ -82,24 +89,36 @@ def solve(  # type: ignore[misc]
     With a `horizon`, the total is over that many steps, followed by `terminal_values`. `all_steps` keeps
     every step's values and policy as they are found, rather than computing them again on request.
 
+    `initial_values`, such as an earlier solution, gives a warm start. `checkpoint` names a file that
+    is kept up to date, every `checkpoint_every` seconds, and resumed from if it exists. `comm` is an
+    mpi4py communicator, all of whose ranks make the same call. A model from `from_dynamics` is stored
+    if it fits in memory, unless `store` says otherwise.
+
     A POMDP gets a policy over beliefs, and `lower` and `upper` bounds on its value at the start. They
     are within `tol` of each other unless the time limit comes first, by default at 30 seconds.
     """
+    at_scale = any(option is not None for option in (store, comm, checkpoint, checkpoint_every))
     if isinstance(model, POMDP):
+        if at_scale or initial_values is not None:
+            raise ModelError("a POMDP is solved on one process, with no checkpoint or warm start")
         if criterion not in ("total", "discounted") or terminal_values is not None:
             raise ModelError("a POMDP is solved for its total reward, with no terminal_values")
         return belief_solver.solve(model, method, tol, horizon, time_limit, progress)
-    _check_request(model, method, horizon, criterion, terminal_values is not None or all_steps)
-    stages: Iterable[Stage[Solution]]
-    if horizon is not None:
-        stages = finite_horizon.stages(model, horizon, terminal_values, tol, all_steps)
-    elif method is not None:
-        stages = textbook.stages(model, method, tol, time_limit)
-    elif criterion == "average":
-        stages = average.stages(model, tol)
-    else:
-        stages = automatic.stages(model, tol)
-    return drive(stages, time_limit, progress)
+    request = Request(
+        method, tol, horizon, terminal_values, all_steps, criterion, time_limit, progress
+    )._replace(
+        initial_values=initial_values,
+        store=store,
+        comm=comm,
+        checkpoint=checkpoint,
+        checkpoint_every=checkpoint_every,
+    )
+    _check_request(model, request)
+    if at_scale or isinstance(model, Outline):
+        from mdpkit.scale import solving
+
+        return solving.solve(model, request)
+    return drive(request.stages(model), time_limit, progress)
 
 
 def iterate(
@@ -114,8 +133,7 @@ def iterate(
     - "state": every update of one state.
     With `start`, the first step shows the values and policy before any work.
     """
-    _check_model(model)
-    return textbook.iterate(model, method, tol, each, start)
+    return textbook.iterate(_whole(model), method, tol, each, start)
 
 
 def evaluate(model: MDP, policy: Any, method: Method | None = None, **options: Any) -> Evaluation:
@@ -125,7 +143,7 @@ def evaluate(model: MDP, policy: Any, method: Method | None = None, **options: A
     chances, a mapping or function from states to actions or to their chances, one action, or "uniform".
     The `options` are those of `solve`, such as `horizon`.
     """
-    _check_model(model)
+    model = _whole(model)
     if isinstance(policy, HorizonSolution):
         if method is not None or options not in ({}, {"horizon": policy.horizon}):
             raise ModelError(
@@ -149,10 +167,9 @@ def explain(subject: Any, state: Any, values: Any = None) -> Explanation:
     The `subject` is a solution, step, evaluation or learning run, whose values are backed up, or a
     model, which is solved unless `values` are given.
     """
-    if isinstance(subject, MDP) and values is None:
+    if isinstance(subject, MDP | Dynamics) and values is None:
         subject = solve(subject)
-    model = getattr(subject, "model", subject)
-    _check_model(model)
+    model = _whole(getattr(subject, "model", subject))
     if values is not None:
         return explanation(model, state, state_values(model, values, "values"))
     ahead = getattr(subject, "next_values", subject.values)
@@ -160,7 +177,7 @@ def explain(subject: Any, state: Any, values: Any = None) -> Explanation:
 
 
 def simulate(
-    model: MDP | POMDP,
+    model: MDP | Dynamics | POMDP,
     policy: Any,
     *,
     episodes: int = 1000,
@@ -185,17 +202,19 @@ def simulate(
         if until is not None:
             raise ModelError("`until` does not apply to a POMDP, whose state is hidden")
         return belief_simulator.simulate(model, policy, episodes, max_steps, seed, start, paths)
+    run: dict[str, Any] = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
+    if isinstance(model, Dynamics):
+        from mdpkit.scale import simulating
+
+        return simulating.simulate(model, policy, start=start, until=until, paths=paths, **run)
+    return simulator.simulate(_whole(model), policy, start=start, until=until, paths=paths, **run)
+
+
+def _whole(model: Any) -> MDP:
+    """The model with its transitions in memory."""
+    model = model.stored() if isinstance(model, Outline) else model
     _check_model(model)
-    return simulator.simulate(
-        model,
-        policy,
-        episodes=episodes,
-        max_steps=max_steps,
-        seed=seed,
-        start=start,
-        until=until,
-        paths=paths,
-    )
+    return model  # type: ignore[no-any-return]
 
 
 def _check_model(model: object) -> None:
@@ -208,8 +227,10 @@ def _check_model(model: object) -> None:
         )
 
 
-def _check_request(model: MDP, method: object, horizon: object, criterion: str, needs_horizon: bool) -> None:
-    _check_model(model)
+def _check_request(model: object, request: Request) -> None:
+    if not isinstance(model, Outline):
+        _check_model(model)
+    method, horizon, criterion = request.method, request.horizon, request.criterion
     if criterion not in ("total", "discounted", "average"):
         raise ModelError(f"the criterion is {criterion!r}; it must be 'total' or 'average'")
     if criterion == "average" and (horizon is not None or method is not None):
@@ -219,5 +240,11 @@ def _check_request(model: MDP, method: object, horizon: object, criterion: str, 
             "a horizon is always solved by backward induction, so leave out the method; "
             "ValueIteration(threshold=0, max_sweeps=...) makes the same sweeps"
         )
-    if needs_horizon and horizon is None:
+    default = method is None and horizon is None and criterion != "average"
+    if not default and (request.initial_values is not None or request.checkpoint is not None):
+        raise ModelError(
+            "a warm start or `checkpoint` is for the default method, with no horizon or average criterion; "
+            "a textbook method takes its own initial_values"
+        )
+    if (request.terminal_values is not None or request.all_steps) and horizon is None:
         raise ModelError("terminal_values and all_steps need a horizon; give the number of steps")

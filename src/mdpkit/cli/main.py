@@ -7,6 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -31,7 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ModelWarning)
             warnings.showwarning = _show_warning
-            status = _run(list(sys.argv[1:] if argv is None else argv))
+            arguments = list(sys.argv[1:] if argv is None else argv)
+            with import_module("mdpkit.cli.scale").on_all_ranks() if "--mpi" in arguments else nullcontext():
+                status = _run(arguments)
             sys.stdout.flush()
             return status
     except BrokenPipeError:  # as after `| head`

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from mdpkit import worlds
+from mdpkit.api.scale import load_share
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.files import adjusted, load
@@ -105,6 +106,10 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
         output = getattr(args, "output", None)
         if output and os.path.exists(output) and os.path.exists(name) and os.path.samefile(name, output):
             raise ModelError(f"{output} is the model itself; write to another file")
+        if getattr(args, "mpi", False) and name.lower().endswith(".npz") and not (options or args.log):
+            from mdpkit.cli.scale import world
+
+            return load_share(name, world())
         if args.log and args.set:
             raise ModelError("--set does not apply to a log")
         return estimate(name, **options) if args.log else load(name, **options)

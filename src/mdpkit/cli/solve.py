@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 import mdpkit as mk
+from mdpkit.cli import scale
 from mdpkit.cli.methods import add_method_arguments, method_of, solve_traced
 from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
 from mdpkit.cli.output import chosen_form, deliver
@@ -28,15 +29,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--criterion", choices=("average",), help="optimise the long-run average a step")
     add("--time-limit", type=number, metavar="SECONDS", help="then stop, and give the bound reached")
     add_method_arguments(parser)
+    scale.add_arguments(parser)
     add_output_arguments(parser)
     parser.add_argument("--all", action="store_true", help="list every state, even of a large model")
 
 
 def run(args: argparse.Namespace) -> None:
     model = load_model(args)
-    if not isinstance(model, MDP):
+    if isinstance(model, mk.POMDP):
         from mdpkit.cli import solve_pomdp
 
+        scale.refuse_options(args, "a POMDP")
         solve_pomdp.run(model, args)
         return
     chosen_form(args)
@@ -44,7 +47,11 @@ def run(args: argparse.Namespace) -> None:
         raise ModelError(
             f"{args.model} has no discount; give --discount (such as 0.95), --horizon or --criterion average"
         )
+    if args.trace:
+        scale.refuse_options(args, "a trace")
     solution, trace = solve_traced(model, args) if args.trace else (_solve(model, args), {})
+    if not scale.reports(args):
+        return
     deliver(
         args,
         solution,
@@ -66,6 +73,7 @@ def _solve(model: MDP, args: argparse.Namespace) -> Solution:
                 f"solving: step {at.iterations:,}, error bound {upper_bound(at.error_bound)}"
             ),
             **options,
+            **scale.options(args, model),
         )
 
 

@@ -67,6 +67,7 @@ def save(thing: Any, path: FilePath) -> None:
     """
     _check_path(path)
     suffix = suffix_of(path)
+    thing = thing.stored() if hasattr(thing, "outline") else thing  # functions cannot be saved
     if suffix == ".npz":
         from mdpkit.formats import npz
 
@@ -107,7 +108,8 @@ def grid_text(model: MDP) -> str:
 
 
 def _has_values(thing: Any) -> bool:
-    return isinstance(getattr(thing, "model", None), MDP) and hasattr(thing, "values")
+    model = getattr(thing, "model", None)
+    return (isinstance(model, MDP) or hasattr(model, "outline")) and hasattr(thing, "values")
 
 
 def _check_path(path: Any) -> None:

@@ -10,6 +10,8 @@ import json
 import math
 import os
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from fractions import Fraction
 from importlib import import_module
@@ -27,7 +29,7 @@ from mdpkit.model.names import Names
 FORMAT = 1
 INDEX = "mdpkit"
 # A file can ask only for the frozen dataclasses and named tuples of these packages.
-PACKAGES = ("model", "planning", "simulation", "learning", "pomdp", "worlds", "formats")
+PACKAGES = ("model", "planning", "simulation", "learning", "pomdp", "worlds", "formats", "scale")
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "bytes": bytes}
 MAX_EXPANSION = 2000  # deflate cannot do better than about 1,000 to 1
 
@@ -43,10 +45,15 @@ def write(thing: Any, path: FilePath) -> None:
 
 
 def read(path: FilePath) -> Any:
+    with opened(path) as unpacker:
+        return unpacker.unpack(unpacker.content())
+
+
+@contextmanager
+def opened(path: FilePath) -> Iterator["_Unpacker"]:
     try:
         with zipfile.ZipFile(path) as archive:
-            unpacker = _Unpacker(archive, os.path.getsize(path))
-            return unpacker.unpack(unpacker.content())
+            yield _Unpacker(archive, os.path.getsize(path))
     except ModelError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -82,6 +89,7 @@ class _Packer:
             self.arrays[name] = value
             return {"array": name}
         if _is_record(type(value)):
+            value = getattr(value, "outline", value)  # of a model whose rows are not in memory
             return self._record(value, where)
         if isinstance(value, Names):
             items = value.items if isinstance(value.items, range) else list(value.items)

@@ -2,12 +2,13 @@
 
 from mdpkit.jit.kernels import Kernel, forced, inline, is_interpreted, kernel, vectorized
 from mdpkit.jit.records import optional, record
-from mdpkit.jit.threads import in_parallel, thread_count
+from mdpkit.jit.threads import in_parallel, in_threads, thread_count
 
 __all__ = [
     "Kernel",
     "forced",
     "in_parallel",
+    "in_threads",
     "inline",
     "is_interpreted",
     "kernel",

@@ -7,6 +7,8 @@ add no compile time, and are safe under `fork` and under callers' threads.
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,11 +23,35 @@ R = TypeVar("R")
 WORK_PER_THREAD = 150_000  # below this, waking a thread costs more than it gives
 
 
-@cache
+_sharers = 1
+
+
+def cores() -> tuple[int, ...]:
+    """The cores that this process may use."""
+    return tuple(
+        sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
+
+
 def thread_count() -> int:
-    """`MDPKIT_THREADS` if it is set, else the cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, int(os.environ.get("MDPKIT_THREADS") or cores or 1))
+    """`MDPKIT_THREADS` if it is set, else this process's part of its cores."""
+    return _threads_among(_sharers)
+
+
+@cache
+def _threads_among(processes: int) -> int:
+    return max(1, int(os.environ.get("MDPKIT_THREADS") or len(cores()) // processes))
+
+
+@contextmanager
+def sharing_cores(processes: int) -> Iterator[None]:
+    """Use fewer threads while so many processes work on the same cores."""
+    global _sharers
+    before, _sharers = _sharers, processes
+    try:
+        yield
+    finally:
+        _sharers = before
 
 
 def in_parallel(kernel: Kernel[..., R], count: int, work: int, *args: Any) -> list[R]:
@@ -39,9 +65,30 @@ def in_parallel(kernel: Kernel[..., R], count: int, work: int, *args: Any) -> li
     return [run(*first, *args), *(other.result() for other in others)]
 
 
+def in_threads(task: Callable[[int], R], count: int) -> list[R]:
+    """`task(i)` for each i in `range(count)`, each thread taking the next. The earliest error is raised."""
+    numbers, results, errors = iter(range(count)), dict[int, R](), dict[int, BaseException]()
+
+    def work() -> None:
+        number = -1
+        try:
+            while not errors and (number := next(numbers, count)) < count:
+                results[number] = task(number)
+        except BaseException as error:
+            errors[number] = error
+
+    others = [_pool(os.getpid()).submit(work) for _ in range(min(thread_count(), count) - 1)]
+    work()
+    for other in others:
+        other.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(count)]
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, since a forked child inherits no threads."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="mdpkit")
+    return ThreadPoolExecutor(_threads_among(1) - 1, thread_name_prefix="mdpkit")

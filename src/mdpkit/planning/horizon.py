@@ -109,9 +109,17 @@ class Induction(NamedTuple):
 
 
 def stages(
-    model: MDP, horizon: int, terminal_values: Any = None, tol: float | None = None, all_steps: bool = False
+    model: MDP,
+    horizon: int,
+    terminal_values: Any = None,
+    tol: float | None = None,
+    all_steps: bool = False,
+    bellman: Any = None,
 ) -> Iterator[Induction]:
-    """One stage for each step, from the last to the first. A model with no discount has discount 1."""
+    """One stage for each step, from the last to the first. A model with no discount has discount 1.
+
+    `bellman` stands in for the operator of a model whose rows are not in memory.
+    """
     check_count(horizon, "horizon")
     check_positive(tol, "tol")
     horizon, states = int(horizon), len(model.states)
@@ -120,7 +128,7 @@ def stages(
             f"{horizon:,} steps of {states:,} states are too many to keep; the limit is {MOST_KEPT:,} "
             "in all. Ask for one step at a time with solution.at(step)"
         )
-    bellman = Bellman(model.rows, 1.0 if model.discount is None else model.discount, model.can_end)
+    bellman = bellman or Bellman(model.rows, 1.0 if model.discount is None else model.discount, model.can_end)
     growth = bellman.discount * (1 + 2 * sum_slack(model.longest_row) + 4 * ROUNDOFF)
     final = state_values(model, terminal_values, "terminal_values")
     kept_values = np.empty((horizon + 1 if all_steps else 1, states))

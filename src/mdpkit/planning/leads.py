@@ -36,6 +36,8 @@ class Leads:
 
     def at(self, values: Floats) -> Leaders:
         if len(self.values):
+            if len(self.values) < len(values):  # one rank's rows also lead to other ranks' states
+                self.values = np.zeros(len(values))
             self.values -= values
             low, high = float(self.values.min()), float(self.values.max())
             span = max(high, 0) - min(low, 0) if self.can_end else high - low

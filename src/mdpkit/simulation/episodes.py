@@ -67,14 +67,7 @@ def simulate(
     paths: bool | None,
 ) -> Simulation:
     plan = policy if isinstance(policy, HorizonSolution) else None
-    if max_steps is None:
-        max_steps = DEFAULT_STEPS if plan is None else plan.horizon
-    if seed is None:
-        seed = int(np.random.default_rng().integers(2**32))
-    check_count(episodes, "episodes", most=MOST_EPISODES)
-    check_count(max_steps, "max_steps", most=MOST_STEPS)
-    check_count(seed, "seed", least=0, most=2**63 - 1)
-    max_steps = int(max_steps if plan is None else min(max_steps, plan.horizon))
+    episodes, max_steps, seed = checked_run(plan, episodes, max_steps, seed)
     sampler, stops = sampler_of(model), state_flags(model, until)
     if (chances := start_distribution(start, model.states)) is not None:
         starts, states = starts_of(chances)
@@ -111,6 +104,20 @@ def simulate(
         path_actions=model.pair_actions.take(records.path_pairs[: first[-1]]),
         path_rewards=records.path_rewards[: first[-1]].copy(),
     )
+
+
+def checked_run(
+    plan: HorizonSolution | None, episodes: int, max_steps: int | None, seed: int | None
+) -> tuple[int, int, int]:
+    """The last three arguments, with their defaults."""
+    if max_steps is None:
+        max_steps = DEFAULT_STEPS if plan is None else plan.horizon
+    if seed is None:
+        seed = int(np.random.default_rng().integers(2**32))
+    check_count(episodes, "episodes", most=MOST_EPISODES)
+    check_count(max_steps, "max_steps", most=MOST_STEPS)
+    check_count(seed, "seed", least=0, most=2**63 - 1)
+    return int(episodes), int(max_steps if plan is None else min(max_steps, plan.horizon)), int(seed)
 
 
 def _actor(model: MDP, policy: Any) -> Actor:

@@ -84,7 +84,7 @@ def _state_table(solution: Solution, count: int) -> str:
         columns |= {"gain": numbers(solution.gain[:count]), "bias": numbers(solution.values[:count])}
     actions = [*model.actions, "(terminal)"]
     columns["action"] = [actions[action] for action in solution.policy[:count].tolist()]
-    if solution.converged and len(model.states) <= LISTED_STATES:
+    if solution.converged and len(model.states) <= LISTED_STATES and isinstance(model, MDP):
         ties = [
             [other for other in solution.optimal_actions(state) if other != action]
             for state, action in zip(columns["state"], columns["action"], strict=True)

@@ -1,0 +1,24 @@
+"""Models too big to write down, and too big for one machine."""
+
+from typing import TYPE_CHECKING, Any
+
+from mdpkit.formats.decoding import FilePath
+from mdpkit.jit.tuples import replaced
+from mdpkit.scale.dynamics import Dynamics, from_dynamics
+from mdpkit.scale.examples.perishable import perishable_inventory
+from mdpkit.scale.examples.queueing import queueing_network
+
+if TYPE_CHECKING:
+    from mdpkit.scale.shares import Share
+
+__all__ = ["Dynamics", "from_dynamics", "load_share", "perishable_inventory", "queueing_network", "replaced"]
+
+
+def load_share(path: FilePath, comm: Any, *, discount: float | None = None, start: Any = None) -> "Share":
+    """This rank's share of a model, for `solve`. Every rank of the mpi4py communicator must call it.
+
+    Of an .npz file each rank reads only its own rows. Any other kind of file is first read whole.
+    """
+    from mdpkit.scale.reading import read_share
+
+    return read_share(path, comm, discount, start)

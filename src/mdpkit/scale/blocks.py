@@ -1,0 +1,109 @@
+"""The rows of some of a model's states, and the kernels that read them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.jit import inline, kernel
+from mdpkit.model.mdp import MDP
+from mdpkit.model.types import Floats, Indices, Integers
+
+BY_PAIR = ("pair_actions", "rewards")
+BY_TRANSITION = ("next_states", "probabilities", "transition_rewards")
+MASK = 2**63 - 1
+
+
+class Block(NamedTuple):
+    """Arrays as in `MDP`, except that `next_states` are positions among all the model's states.
+
+    The arrays may have room to spare. `transition_rewards` is empty unless it is wanted.
+    """
+
+    first_pair: Indices
+    pair_actions: Integers
+    rewards: Floats
+    first_transition: Indices
+    next_states: Indices
+    probabilities: Floats
+    transition_rewards: Floats
+
+    @staticmethod
+    def with_room(states: int, pairs: int, transitions: int, exact: bool = False) -> Block:
+        return Block(
+            np.zeros(states + 1, np.uint32),
+            np.empty(pairs, np.int32),
+            np.empty(pairs),
+            np.zeros(pairs + 1, np.uint32),
+            np.empty(transitions, np.uint32),
+            np.empty(transitions),
+            np.empty(transitions if exact else 0),
+        )
+
+    @staticmethod
+    def of(model: MDP) -> Block:
+        """The rows that planning reads, in which a transition that ends the episode has no weight."""
+        rows = model.rows
+        return Block(rows.first_pair, model.pair_actions, model.rewards, *rows[1:4], np.empty(0))
+
+    def size(self, states: int) -> tuple[int, int]:
+        """How many pairs and transitions the first so many states have."""
+        pairs = int(self.first_pair[states])
+        return pairs, int(self.first_transition[pairs])
+
+
+@kernel
+def back_up(
+    block: Block, sign: float, discount: float, values: Floats, old: Floats, out: Floats, actions: Integers
+) -> tuple[float, float, float, int]:
+    """The Bellman backup of a block's states, whose own values are `old`. Returns the fields of `Change`."""
+    least, greatest, size, switches = math.inf, -math.inf, 0.0, 0
+    for state in range(len(out)):
+        best, choice = -math.inf, block.first_pair[state]
+        for pair in range(block.first_pair[state], block.first_pair[state + 1]):
+            ahead = 0.0
+            for entry in range(block.first_transition[pair], block.first_transition[pair + 1]):
+                ahead += block.probabilities[entry] * values[block.next_states[entry]]
+            q = sign * block.rewards[pair] + discount * ahead
+            if q > best:
+                best, choice = q, pair
+        switches += block.pair_actions[choice] != actions[state]
+        least, greatest = min(least, best - old[state]), max(greatest, best - old[state])
+        size = max(size, max(abs(best), abs(old[state])))
+        out[state], actions[state] = best, block.pair_actions[choice]
+    return least, greatest, size, switches
+
+
+def checksum(block: Block, first_state: int, count: int, positions: Indices | None = None) -> int:
+    """A sum of one hash for each state, so that it does not depend on how the states are divided.
+
+    `positions` translates `next_states`, if those have been renumbered.
+    """
+    rewards, chances = block.rewards.view(np.int64), block.probabilities.view(np.int64)
+    positions = block.next_states[:0] if positions is None else positions
+    return _checksum(block, rewards, chances, positions, first_state, count)
+
+
+@kernel
+def _checksum(
+    block: Block, rewards: Integers, chances: Integers, positions: Indices, first_state: int, count: int
+) -> int:
+    total = 0
+    for state in range(count):
+        mixed = _mixed(1, first_state + state)
+        for pair in range(block.first_pair[state], block.first_pair[state + 1]):
+            mixed = _mixed(_mixed(mixed, block.pair_actions[pair]), rewards[pair])
+            for entry in range(block.first_transition[pair], block.first_transition[pair + 1]):
+                target = positions[block.next_states[entry]] if len(positions) else block.next_states[entry]
+                mixed = _mixed(mixed, _mixed(target + 1, chances[entry]))
+        total = (total + mixed) & MASK
+    return total
+
+
+@inline
+def _mixed(mixed: int, number: int) -> int:
+    """The mask makes Python's integers wrap round as compiled ones do."""
+    mixed = ((mixed * 0x2545F4914F6CDD1D) ^ number ^ (number >> 31)) * 0x5851F42D4C957F2D & MASK
+    return mixed ^ (mixed >> 29)

@@ -1,0 +1,1 @@
+"""Worked examples of `from_dynamics`, written to be read and copied."""

@@ -1,0 +1,186 @@
+"""Simulate a model that is too large to store: many episodes side by side, one step of each at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.mdp import NO_ACTION
+from mdpkit.model.types import Floats, Indices, Integers
+from mdpkit.model.validation import rounding_allowance
+from mdpkit.planning.horizon import HorizonSolution
+from mdpkit.planning.settings import state_flags
+from mdpkit.scale.blocks import Block
+from mdpkit.scale.building import room_for
+from mdpkit.scale.dynamics import Dynamics
+from mdpkit.simulation import episodes as simulator
+from mdpkit.simulation.result import STOPPED, TERMINATED, TRUNCATED, Simulation
+
+WORTH_STORING = 5_000_000  # states times actions times events
+BATCH_WORK = 2_000_000
+
+Decide = Callable[[Indices, int], Integers]  # from states and the step's number to actions
+
+
+def simulate(
+    model: Dynamics, policy: Any, *, start: Any, until: Any, paths: bool | None, **run: Any
+) -> Simulation:
+    """As `simulation.episodes.simulate`."""
+    if start is not None:
+        model = model.with_start(start)
+    if isinstance(until, Mapping):
+        until = [until]
+    if len(model.states) * len(model.actions) * len(model.rules.events) <= WORTH_STORING:
+        result = simulator.simulate(model.stored(), policy, start=None, until=until, paths=paths, **run)
+        return replace(result, model=model)  # type: ignore[arg-type]
+
+    plan = policy if isinstance(policy, HorizonSolution) else None
+    episodes, max_steps, seed = simulator.checked_run(plan, **run)
+    kept = (
+        0 if paths is False else episodes if paths else min(episodes, simulator.PATH_ROOM // (max_steps + 1))
+    )
+    walk = _Walk(model, policy, until, episodes, kept, seed)
+    batch = max(1, BATCH_WORK // (len(model.rules.events) * len(model.actions)))
+    for low in range(0, episodes, batch):
+        walk.run(np.arange(low, min(episodes, low + batch)), max_steps, plan)
+    return walk.result(seed, max_steps)
+
+
+class _Walk:
+    def __init__(self, model: Dynamics, policy: Any, until: Any, episodes: int, kept: int, seed: int) -> None:
+        self.model, self.kept, self.rng = model, kept, np.random.default_rng(seed)
+        self.decide, self.stops = _decider(model, policy, self.rng), state_flags(model, until)  # type: ignore[arg-type]
+        self.states = self.rng.choice(len(model.states), episodes, p=model.start).astype(np.uint32)
+        self.returns, self.discounted = np.zeros(episodes), np.zeros(episodes)
+        self.lengths, self.endings = np.zeros(episodes, np.int64), np.zeros(episodes, np.int8)
+        self.visits = np.zeros(len(model.states), np.int64)
+        self.noted, self.notes = (
+            0,
+            [(np.zeros(0, int), np.zeros(0, np.uint32), np.zeros(0, np.int32), np.zeros(0))],
+        )
+
+    def run(self, live: Integers, max_steps: int, plan: HorizonSolution | None) -> None:
+        model, weight = self.model, 1.0
+        block = room_for(model.rules, len(live), one_action=True, exact=True)
+        for step in range(max_steps + 1):
+            states = self.states[live]
+            np.add.at(self.visits, states, 1)
+            ended, stopped = model.are_terminal(states), self.stops[states]
+            if (over := ended | stopped | (step == max_steps)).any():
+                self.lengths[live[over]] = step
+                self.endings[live[over]] = np.where(ended, TERMINATED, np.where(stopped, STOPPED, TRUNCATED))[
+                    over
+                ]
+                final = plan.terminal_values[states] if plan and step == plan.horizon else np.zeros(len(live))
+                self._record(live[over], np.full(over.sum(), NO_ACTION, np.int32), final[over], weight)
+                live, states = live[~over], states[~over]
+                if not len(live):
+                    return
+            actions = self.decide(states, step).astype(np.int32)
+            entries = self._drawn(block, states, actions)
+            self._record(live, actions, block.transition_rewards[entries], weight)
+            self.states[live] = block.next_states[entries]
+            weight *= 1.0 if model.discount is None else model.discount
+
+    def result(self, seed: int, max_steps: int) -> Simulation:
+        episodes, states, actions, rewards = map(np.concatenate, zip(*self.notes, strict=True))
+        order = np.argsort(episodes, kind="stable")
+        return Simulation(
+            model=self.model,  # type: ignore[arg-type]
+            seed=seed,
+            max_steps=max_steps,
+            returns=self.returns,
+            discounted_returns=self.discounted,
+            lengths=self.lengths,
+            endings=self.endings,
+            last_states=self.states,
+            visits=self.visits,
+            first_in_path=np.concatenate(([0], np.cumsum(self.lengths[: self.kept] + 1))),
+            path_states=states[order],
+            path_actions=actions[order],
+            path_rewards=rewards[order],
+        )
+
+    def _drawn(self, block: Block, states: Indices, actions: Integers) -> Integers:
+        """One transition of each state's action, as an entry of the block."""
+        self.model.rules.write(block, states, actions)
+        if block.first_pair[len(states)] < len(states):
+            at = int(np.diff(block.first_pair[: len(states) + 1]).argmin())
+            name = self.model.states[states[at]]
+            taken = "no action" if actions[at] < 0 else repr(self.model.actions[actions[at]])
+            raise ModelError(
+                f"the policy takes {taken} in state {name!r}, which has {self.model.available(name)}"
+            )
+        first = block.first_transition[: len(states) + 1].astype(np.intp)
+        # Each row sums to 1, so row i covers the stretch from i to i + 1 of the running total.
+        points = np.arange(len(states)) + self.rng.random(len(states))
+        entries = block.probabilities[: first[-1]].cumsum().searchsorted(points, side="right")
+        return entries.clip(first[:-1], first[1:] - 1)
+
+    def _record(self, episodes: Integers, actions: Integers, rewards: Floats, weight: float) -> None:
+        self.returns[episodes] += rewards
+        self.discounted[episodes] += weight * rewards
+        if count := int(episodes.searchsorted(self.kept)):
+            self.notes.append(
+                (episodes[:count], self.states[episodes[:count]], actions[:count], rewards[:count])
+            )
+            self.noted += count
+            if self.noted > simulator.MOST_PATH_ROOM:
+                raise ModelError(
+                    "the paths are too long to keep; run fewer episodes, or leave out paths=True"
+                )
+
+
+def _decider(model: Dynamics, policy: Any, rng: np.random.Generator) -> Decide:
+    own = getattr(policy, "model", model)
+    if own.states != model.states or own.actions != model.actions:
+        raise ModelError("the policy is that of a model with other states or actions")
+    if isinstance(policy, HorizonSolution):
+        return lambda states, step: policy.policy_by_step[step, states]
+    policy = getattr(policy, "policy", policy)
+    if isinstance(policy, str) and policy == "uniform" and policy not in model.actions:
+        return lambda states, _: _any_action(model, states, rng)
+    if isinstance(policy, np.ndarray | list) and policy not in model.actions:
+        table = np.asarray(policy)
+        if table.shape != (len(model.states),) or table.dtype.kind not in "iu":
+            raise ModelError(
+                f"the policy has shape {table.shape} and type {table.dtype}; for a model this large it must "
+                f"hold a position in model.actions for each of the {len(model.states):,} states"
+            )
+        if not NO_ACTION <= table.min() <= table.max() < len(model.actions):
+            raise ModelError(f"the policy's positions of actions must be from 0 to {len(model.actions) - 1}")
+        return lambda states, _: table[states]
+    if policy in model.actions or not (callable(policy) or isinstance(policy, Mapping)):
+        action = model.actions.index(policy)
+        return lambda states, _: np.full(len(states), action)
+    return _by_name(model, policy if callable(policy) else policy.get, rng)
+
+
+def _any_action(model: Dynamics, states: Indices, rng: np.random.Generator) -> Integers:
+    block = room_for(model.rules, len(states))
+    model.rules.write(block, states)
+    return block.pair_actions[rng.integers(block.first_pair[:-1], block.first_pair[1:])]
+
+
+def _by_name(model: Dynamics, policy: Callable[[Any], Any], rng: np.random.Generator) -> Decide:
+    """Ask the user's function about each state that is met, once."""
+    known: dict[int, tuple[list[int], Floats]] = {}
+
+    def action_in(position: int) -> int:
+        if position not in known:
+            choice = policy(state := model.states[position])
+            if choice is None:
+                raise ModelError(f"the policy has no action for state {state!r}")
+            mixed = choice if isinstance(choice, Mapping) and choice not in model.actions else None
+            chances = np.array(list(mixed.values()) if mixed else [1.0], float)
+            if not ((chances >= 0).all() and abs(chances.sum() - 1) <= rounding_allowance(len(chances))):
+                raise ModelError(f"state {state!r}: the policy's chances are {chances}; they must sum to 1")
+            known[position] = list(map(model.actions.index, mixed or [choice])), chances / chances.sum()
+        actions, chances = known[position]
+        return actions[0] if len(actions) == 1 else int(rng.choice(actions, p=chances))
+
+    return lambda states, _: np.array(list(map(action_in, states.tolist())))
