@@ -21,6 +21,7 @@ COMMANDS = {
     "simulate": "sample episodes of a policy",
     "learn": "learn from samples, or compare ways of learning",
     "play": "watch and steer the algorithms in a browser",
+    "study": "run a classic experiment, and write its report",
 }
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 

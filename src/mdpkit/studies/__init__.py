@@ -1,1 +1,6 @@
-"""The classic experiments, one short file each."""
+"""Six classic experiments, written on the public API alone so that each is also a worked example.
+
+Each module has a `Settings` class, and `study(settings)`, which returns an `mk.Report`.
+"""
+
+NAMES = ("robot", "hazard", "drift", "circle", "tiger", "walker")

@@ -69,7 +69,8 @@ def _grid_rules(model: MDP) -> list[str]:
     elif grid.slip:
         count, others = (3, "other direction") if grid.slip_to == "any" else (2, "side")
         said.append(
-            f"A move goes as intended with chance {1 - grid.slip:g}, and to each {others} with {grid.slip / count:.3g}."
+            f"A move goes as intended with chance {1 - grid.slip:g}, "
+            f"and to each {others} with {grid.slip / count:.3g}."
         )
     else:
         said.append("Moves are certain.")

@@ -32,11 +32,11 @@ DETAILED = 64  # and up to which each has its own arrow or outline
 MARKED = 50  # special cells of one kind that a larger grid still marks one by one
 SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) * 0.46
 CIRCLE = np.column_stack([turn(np.linspace(0, 2 * np.pi, 33)) for turn in (np.cos, np.sin)]) * 0.46
-OCTAGON = CIRCLE[np.arange(2, 38, 4) % 32] * 1.08
+DIAMOND = CIRCLE[::8] * 1.06
 ROLES: dict[str, tuple[str, Any, str]] = {  # colour, outline and marker
     "terminal": ("#d55e00", SQUARE, "s"),
     "start": ("#0072b2", CIRCLE, "o"),
-    "other": ("#b0408a", OCTAGON, "8"),
+    "other": ("#b0408a", DIAMOND, "D"),
 }
 
 
@@ -129,13 +129,14 @@ def _mark(ax: Axes, model: MDP, role: str, states: Integers, tag: str) -> None:
     look: dict[str, Any] = {"zorder": 4, "linewidths": 1.8, "clip_on": False, "in_layout": False}
     look["path_effects"] = [withStroke(linewidth=3.2, foreground="white")]
     if across > NUMBERED and len(states) <= MARKED:
-        ax.scatter(x, y, 110, marker=marker, facecolors="none", edgecolors=colour, **look)
+        ax.scatter(x, y, 90, marker=marker, facecolors="none", edgecolors=colour, **look)
     elif across <= DETAILED:
         lines: Any = np.column_stack((x, y))[:, None] + outline
         ax.add_collection(LineCollection(lines, colors=colour, **look), autolim=False)
         if tag and across <= NUMBERED // 2:
             # Under the colours of a heat map, and so seen only where the cell has no number.
-            ax.add_artist(Labels(x, y - 0.3 * (role == "other"), [tag] * len(x), [colour] * len(x), 0.5, 0.5))
+            shift, room = (0.33, 0.28) if role == "other" else (0, 0.5)  # an arrow may need the middle
+            ax.add_artist(Labels(x - shift, y + shift, [tag] * len(x), [colour] * len(x), room, zorder=0.5))
     elif role == "terminal":
         flags = np.where(np.bincount(states, minlength=len(model.states)), 0.0, np.nan)
         cover(ax, model, flags, cmap=ListedColormap([colour]), zorder=1.5)

@@ -18,6 +18,7 @@ from mdpkit.views.plot.subjects import chosen_pairs, model_of, state_columns, va
 ARROW = [(-0.36, 0.07), (0, 0.07), (0, 0.25), (0.4, 0), (0, -0.25), (0, -0.07), (-0.36, -0.07)]
 SPOKE = [(0, 0.04), (0.2, 0.04), (0.2, 0.15), (0.45, 0), (0.2, -0.15), (0.2, -0.04), (0, -0.04)]
 TIP = [(0.33, 0.13), (0.48, 0), (0.33, -0.13)]
+POINTER = [(0, 0.055), (0.13, 0), (0, -0.055)]
 WEDGE = [(0, 0), (0.5, 0.5), (0.5, -0.5)]
 
 
@@ -63,7 +64,7 @@ def q_values(
     colour_bar: bool = True,
     digits: int = 3,
 ) -> Axes:
-    """A wedge for each action of each cell, or a table if it is no grid. The best actions are outlined."""
+    """A wedge for each action of each cell, or a table if it is no grid. The best actions are marked."""
     model = model_of(subject)
     by_pair, live = _pair_values(subject, q), model.pair_actions >= 0
     label = label or f"Q-{value_word(model)}"
@@ -104,10 +105,10 @@ def _wedges(model: MDP, by_pair: Floats, ax: Axes | None, shades: Any, digits: i
     small = max(model.layout.shape) <= canvas.NUMBERED
     look: dict[str, Any] = {"cmap": shades.cmap, "norm": shades.norm, "ec": "white", "lw": 0.4 * small}
     ax.add_collection(PolyCollection(_placed(WEDGE, model, blocks, present), array=means[present], **look))
-    best = _placed(np.array(WEDGE) * 0.86 + (0.04, 0), model, blocks, _best(model, means, present))
-    edge = {"ec": "black", "lw": 1.3} if small else {"ec": "white", "lw": 0.6}
-    ax.add_collection(PolyCollection(best, fc="none", zorder=3, **edge))  # type: ignore[arg-type]
-    if digits and max(model.layout.shape) <= canvas.NUMBERED // 2:
+    numbered = digits and max(model.layout.shape) <= canvas.NUMBERED // 2
+    best = _placed(np.array(POINTER) * (1 if numbered else 2.5), model, blocks, _best(model, means, present))
+    ax.add_collection(PolyCollection(best, fc="white", ec=style.INK, lw=0.7 if small else 0.3, zorder=5))
+    if numbered:
         x, y = _placed([(0.31, 0)], model, blocks, present)[:, 0].T
         texts, inks = style.short_numbers(means[present], digits), canvas.ink_on(shades, means[present])
         ax.add_artist(canvas.Labels(x, y, texts, inks, 0.33))

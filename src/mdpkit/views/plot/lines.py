@@ -72,12 +72,16 @@ def convergence(
 
 
 def quality(
-    steps: Iterable[Any] | History, *, ax: Axes | None = None, label: str = "", against: str = "iterations"
+    steps: Iterable[Any] | History,
+    *scores: str,
+    ax: Axes | None = None,
+    label: str = "",
+    against: str = "iterations",
 ) -> Axes:
     """How good each step's policy is, against "iterations" or single-action "backups".
 
-    Steps are scored by their policy's exact value from the start. A `History` brings its own scores:
-    the first is drawn as a line, and the others as points.
+    Steps are scored by their policy's exact value from the start. A `History` brings its own scores, of
+    which you may name some: the first is drawn as a line, and the others as points.
     """
     style.check_choice(against, ("iterations", "backups"), "against")
     course = steps if isinstance(steps, History) else history(checked_steps(steps), exact=_ExactValue())
@@ -85,7 +89,9 @@ def quality(
         raise ModelError("this history has no scores; give mk.history a function that scores a step")
     names = "single-action backups" if against == "backups" else "iteration", "value of the policy"
     ax, x = style.chart(ax, *names), getattr(course, against)
-    (first, line), *others = course.scores.items()
+    for score in scores:
+        style.check_choice(score, list(course.scores), "a score")
+    (first, line), *others = ((score, course.scores[score]) for score in scores or course.scores)
     labels = {score: f"{label}, {score}".strip(", ") if others else label for score in course.scores}
     colour = _line(ax, labels[first], names, x, line, drawstyle="steps-post", marker="")
     ax.plot(x[-1], line[-1], "s", color=colour, markersize=6)
