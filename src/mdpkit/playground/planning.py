@@ -177,7 +177,7 @@ class Planning:
         }
         if (state := self.world.position(sight.state)) is not None:
             exact = sight.panel == "optimal"
-            view["detail"] = self.world.inspect("optimal", state) if exact else self._inspect(state)
+            view["detail"] = self.world.inspect("optimal", state) if exact else self._inspect(state, sight)
         return view
 
     def _status(self) -> str:
@@ -195,13 +195,15 @@ class Planning:
             "solve": "solved",
         }[step.kind]
 
-    def _inspect(self, state: int) -> dict[str, Any]:
+    def _inspect(self, state: int, sight: Sight) -> dict[str, Any]:
         model, ahead = self.world.model, state < self.within
         step = self.shown if ahead else self.whole
         own = [step.action(model.states[state])] if self.scene.planner in PHASED else None
         if step.kind in SWEEPS:
             inputs = partway(self.tape.at(self.taken + 1) if ahead else self.whole, state).inputs
             note = f"The last update took {'the Q of the action in the policy' if own else 'the best Q'}."
+            if sight.layer == "q" and self.scene.planner != "q":
+                note += " The board shows the Q of the next one."
             return panels.backup(model, state, inputs, step.values[state], note, own)
         notes = {
             "start": "No update yet. This looks one step ahead from the first values.",

@@ -103,7 +103,7 @@ class Scene:
     listen_cost: float = _amount("Cost of listening", 1.0, (0.1, 10, 0.1))
     prize: float = _amount("Prize", 10.0, (0, 100, 1))
     penalty: float = _amount("Penalty", 100.0, (0, 200, 1))
-    episodic: bool = _setting(True, Switch("Opening a door ends the game"))
+    episodic: bool = _setting(True, Switch("Opening ends the game"))
 
     def changed(self, settings: dict[str, Any]) -> Scene:
         """The scene with other settings. Those under "grid" replace the grid's own, one by one."""

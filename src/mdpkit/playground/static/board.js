@@ -218,6 +218,6 @@ function wedge(pen, cell, action, colour) {
 /** Arrows make way for numbers: at the edges around one number, and at the centre between four. */
 function arrowheads(path, cell, best, atEdges, numbered) {
   const tied = best & (best - 1);
-  const shape = atEdges ? [0.43, 0.31, 0.09] : numbered ? [0.15, 0.05, 0.06] : tied ? [0.4, 0.12, 0.14] : [0.28, -0.2, 0.2];
+  const shape = atEdges ? [0.44, 0.33, 0.085] : numbered ? [0.115, 0.045, 0.045] : tied ? [0.4, 0.12, 0.14] : [0.28, -0.2, 0.2];
   STEPS.forEach((_, action) => (best >> action) & 1 && triangle(path, cell, action, ...shape));
 }

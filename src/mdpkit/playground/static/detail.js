@@ -22,8 +22,9 @@ export function showDetail(element, detail, { name, source }) {
         detail.visits != null && fact("visits", whole(detail.visits)),
       ),
     ),
-    html("p", { class: "note" }, detail.note, detail.actions && " Each line is chance × (reward + discount × next utility)."),
+    html("p", { class: "note" }, detail.note),
     detail.actions && html("div", { class: "sums" }, detail.actions.map((action) => backup(action, detail.discount))),
+    detail.actions && html("p", { class: "note" }, "Each line is chance × (reward + discount × utility of the next state)."),
     detail.updates && html("div", { class: `sums${detail.updates.length > 1 ? " brief" : ""}` }, detail.updates.map((one) => update(one, detail.target))),
   );
 }
@@ -33,7 +34,7 @@ const row = (...cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell
 
 function backup({ action, q, chosen, terms, rest: [others, theirSum] }, discount) {
   const term = ({ probability, reward, value, next_state, ends }, at) =>
-    row(at ? "+" : "", `${precise(probability, 4)} × (${precise(reward)} + ${precise(discount, 8)} × ${operand(value)})`, ends ? "ends" : `→ ${next_state}`);
+    row(at ? "+" : "", `${precise(probability, 4)} × (${precise(reward)} + ${precise(discount, 8)} × ${precise(value)})`, ends ? "ends" : `→${next_state}`);
   return html(
     "div",
     { class: `sum${chosen ? " chosen" : ""}` },

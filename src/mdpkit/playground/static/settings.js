@@ -120,7 +120,7 @@ function numberInputs(id, { label, slider, low, high, whole, optional }, send) {
   });
   range?.addEventListener("change", () => (dragging = false));
   function show(value, insist) {
-    if (!typing || insist) box.value = value ?? "";
+    if (!typing || insist) box.value = value && Math.abs(value) < 1e-3 ? value.toExponential() : (value ?? "");
     if (range && !dragging) Object.assign(range, { min: Math.min(slider[0], value), max: Math.max(slider[1], value), value });
   }
   return { inputs: [box, range], show };

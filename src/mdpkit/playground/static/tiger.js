@@ -130,7 +130,7 @@ function alphaChart({ world, vectors, belief }, width) {
   const marks = (place) => [
     vectors.map((entry) => {
       const [action, vector] = entry;
-      const onTop = surface.filter(([, best]) => best === entry).map(([chance]) => place(chance, valueAt(vector, chance)));
+      const onTop = surface.filter(([, best], at) => best === entry || surface[at + 1]?.[1] === entry).map(([chance]) => place(chance, valueAt(bestAt(chance)[1], chance)));
       return [polyline([place(0, vector[0]), place(1, vector[1])], `line thin ${series(action)}`), polyline(onTop, `line thick ${series(action)}`)];
     }),
     polyline([y.ticks[0], y.ticks.at(-1)].map((height) => place(belief[1], height)), "line now"),
