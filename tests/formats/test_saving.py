@@ -157,7 +157,8 @@ def test_a_model_saved_as_a_table_has_the_same_values(tmp_path, suffix, world):
 
 
 @pytest.mark.parametrize("copies", [1, 3000])
-def test_names_in_csv_are_no_formulas_and_read_back(tmp_path, copies):
+def test_names_in_csv_are_no_formulas_and_read_back(tmp_path, monkeypatch, copies):
+    monkeypatch.setattr("mdpkit.formats.writing.LONG_TABLE", 1000)
     hard = ["=1+1", "+a", "-a", "@x", "'=x", "'x", 'a,"b"', "two\nlines", "NA", "007", "# 1", "Größe"]
     names = (
         hard + ["-1"] + [f"{name}_{copy}" for copy in range(1, copies) for name in hard if "\n" not in name]

@@ -5,13 +5,12 @@ import os
 import re
 from typing import Any
 
+import mdpkit as mk
 from mdpkit import worlds
 from mdpkit.api.scale import load_share
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.files import adjusted, load
-from mdpkit.formats.gym_model import from_gymnasium
-from mdpkit.formats.logs import estimate
 from mdpkit.model.names import suggestion
 from mdpkit.model.numerals import parse_number
 
@@ -112,7 +111,7 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
             return load_share(name, world())
         if args.log and args.set:
             raise ModelError("--set does not apply to a log")
-        return estimate(name, **options) if args.log else load(name, **options)
+        return mk.estimate(name, **options) if args.log else load(name, **options)
     for option in ("log", *TABLE_OPTIONS):
         if getattr(args, option):
             raise ModelError(f"the option `{option}` applies only to a table")
@@ -122,7 +121,7 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
         except TypeError as error:
             raise ModelError(f"the world {name} cannot take these settings: {error}") from None
     if re.search(r"-v\d+$", name):
-        return from_gymnasium(name, **options)
+        return mk.from_gymnasium(name, **options)
     hint = suggestion(name, _world_names()) or f"; the worlds are {', '.join(_world_names())}"
     raise ModelError(f"there is no file or world called {name!r}{hint}")
 

@@ -1,7 +1,8 @@
 """Large tables, through Arrow. Importing this takes longer than reading a small one."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from pyarrow import csv
 
 from mdpkit.formats.decoding import decode
 from mdpkit.formats.interning import Chunk, intern
+from mdpkit.jit import thread_count
 from mdpkit.model.types import Floats, Integers
 
 BLOCK_BYTES = 1 << 21
@@ -81,6 +83,27 @@ def numbers(column: Any, decimal: str | None) -> Floats | None:
 def cells(column: Any) -> list[Any]:
     listed: list[Any] = column.to_pylist()
     return decode(b"\n".join(listed)).split("\n") if column.type == pa.binary() and listed else listed
+
+
+def csv_blocks(columns: Sequence[Any], rows: int, delimiter: str) -> Iterator[str]:
+    """The lines for columns that are arrays of numbers, or pairs of texts and their codes."""
+    import pyarrow.compute as pc
+
+    texts = [pa.array(column[0], pa.string()) if isinstance(column, tuple) else None for column in columns]
+
+    def block(low: int) -> str:
+        part = slice(low, low + CHUNK_ROWS)
+        fields = [
+            pa.array(column[part]).cast(pa.string()) if text is None else text.take(column[1][part])
+            for column, text in zip(columns, texts, strict=True)
+        ]
+        lines = pc.binary_join_element_wise(*fields, delimiter)
+        return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py() + "\n"  # type: ignore[no-any-return]
+
+    stride = thread_count() * CHUNK_ROWS
+    with ThreadPoolExecutor(thread_count()) as pool:
+        for low in range(0, rows, stride):
+            yield from pool.map(block, range(low, min(low + stride, rows), CHUNK_ROWS))
 
 
 def _chunks(column: Any) -> list[Chunk]:

@@ -22,7 +22,7 @@ from mdpkit.model.numerals import readings
 DELIMITERS = ",;\t|"
 TITLE_LINES = 100  # the most that may stand above the header
 HEAD = 100_000  # bytes in which to look for it
-LARGE_FILE = 1_000_000
+LARGE_FILE = 2_000_000
 
 
 def read_delimited(path: FilePath, schema: Schema, decimal: str | None = None) -> Table:

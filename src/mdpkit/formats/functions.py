@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -168,23 +169,22 @@ def _start_chances(start: Any) -> dict[Any, Any]:
 
 
 def _actions_function(actions: Any) -> Callable[[Any], Any]:
-    def checked(listed: Any, where: str = "") -> list[Any]:
-        if isinstance(listed, str) or not isinstance(listed, Iterable):
-            raise ModelError(f"the actions{where} are {listed!r}; they must be a list")
-        listed = list(islice(listed, MAX_STATES + 1))
-        try:
-            if len(set(listed)) == len(listed) <= MAX_STATES:
-                return listed  # type: ignore[no-any-return]
-        except TypeError:
-            pass
-        raise ModelError(
-            f"the actions{where} must be hashable, distinct and finite, not {repr(listed)[:200]}"
-        )
-
     if callable(actions) and not isinstance(actions, Iterable):  # an Enum is both
-        return lambda state: checked(actions(state), f" of state {state!r}")
-    everywhere = checked(actions)
+        return lambda state: _checked_actions(actions(state), state)
+    everywhere = _checked_actions(actions)
     return lambda state: everywhere
+
+
+def _checked_actions(actions: Any, *state: Any) -> list[Any]:
+    if isinstance(actions, Iterable) and not isinstance(actions, str):
+        actions = list(islice(actions, MAX_STATES + 1))
+        with suppress(TypeError):
+            if len(set(actions)) == len(actions) <= MAX_STATES:
+                return actions  # type: ignore[no-any-return]
+    whose = f" of state {state[0]!r}" if state else ""
+    raise ModelError(
+        f"the actions{whose} are {repr(actions)[:200]}; they must be a list of distinct, hashable values"
+    )
 
 
 def _terminal_test(terminal: Any, start: Any) -> Callable[[Any], Any]:

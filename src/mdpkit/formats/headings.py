@@ -9,10 +9,11 @@ from mdpkit.model.names import suggestion
 
 # Compared without case, spaces, punctuation or a unit in brackets.
 SYNONYMS = {
-    "state": "s from fromstate statefrom source sourcestate src current currentstate origin obs observation",
+    "state": "s from fromstate statefrom source sourcestate src current currentstate origin obs observation "
+    "startstate",
     "action": "a act decision choice control policy bestaction optimalaction",
     "next_state": "sprime s2 sp snext nexts next to tostate stateto target targetstate destination dest dst "
-    "destinationstate successor newstate statenext nextobs nextobservation",
+    "destinationstate successor newstate statenext nextobs nextobservation endstate",
     "probability": "p pr prob proba probs probabilities chance transitionprobability transitionprob",
     "reward": "r rew rewards payoff profit immediatereward",
     "cost": "c costs immediatecost",

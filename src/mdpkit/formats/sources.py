@@ -99,7 +99,9 @@ def _read_spreadsheet(path: FilePath, schema: Schema, sheet: str | None, decimal
             names = book.sheet_names if sheet is None else [sheet]
             sheets = {name: _sheet_rows(book, name, merges=suffix_of(path) != ".ods") for name in names}
     except CalamineError as error:
-        raise ModelError(f"this is not a readable spreadsheet ({error}); save it again, or as CSV") from None
+        raise ModelError(
+            f"this is not a readable spreadsheet ({error}); save the table alone, or as CSV"
+        ) from None
 
     headers = [
         min((len(schema.missing(cells)), at, name) for at, cells in enumerate(rows[: TITLE_LINES + 1]))

@@ -1,6 +1,5 @@
 """Tables as CSV that is safe to open in a spreadsheet, and reads back to the same names."""
 
-import csv
 import re
 from collections.abc import Iterable, Mapping
 from typing import IO, Any
@@ -11,14 +10,16 @@ from mdpkit.errors import ModelError
 from mdpkit.formats.atomic import replacing
 from mdpkit.formats.columns import Coded
 from mdpkit.formats.decoding import FilePath
-from mdpkit.formats.table import FORMULA
+from mdpkit.formats.table import FORMULA, joined
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 
-BLOCK_ROWS = 100_000
+LONG_TABLE = 200_000  # rows that repay importing Arrow
 FINISH = "finish"  # the action of a terminal state that a table cannot otherwise express
 
 _formula = re.compile(FORMULA)
+_needs_quotes = re.compile(r'[,;"\t\r\n]')
+_unusual = re.compile(r"""[,;"'=@+\-\t\r\n]|\0\s|\s\0""")
 
 
 def as_cell(name: Any) -> str:
@@ -29,11 +30,21 @@ def as_cell(name: Any) -> str:
 
 def write_csv(columns: Mapping[str, Any], file: IO[str], delimiter: str = ",") -> None:
     """Each column is an array of numbers or flags, a `Coded`, or a sequence of cells."""
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(map(as_cell, columns))
-    arrays = list(map(_as_array, columns.values()))
-    for low in range(0, len(arrays[0]), BLOCK_ROWS):
-        writer.writerows(zip(*(array[low : low + BLOCK_ROWS].tolist() for array in arrays), strict=True))
+    file.write(delimiter.join(_fields(columns)) + "\n")
+    prepared = list(map(_prepared, columns.values()))
+    rows = len(prepared[0].codes if isinstance(prepared[0], Coded) else prepared[0])
+    if rows > LONG_TABLE:
+        from mdpkit.formats.arrow import csv_blocks
+
+        file.writelines(csv_blocks(prepared, rows, delimiter))
+        return
+    texts = (
+        map(column.cells.__getitem__, column.codes.tolist())
+        if isinstance(column, Coded)
+        else map(repr, column.tolist())
+        for column in prepared
+    )
+    file.writelines(delimiter.join(row) + "\n" for row in zip(*texts, strict=True))
 
 
 def save_csv(columns: Mapping[str, Any], path: FilePath) -> None:
@@ -81,19 +92,28 @@ def result_columns(result: Any) -> dict[str, Any]:
     return columns
 
 
-def _as_array(column: Any) -> Any:
-    if isinstance(column, Coded):
-        return _cells(map(as_cell, column.cells))[column.codes]
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iufb":
-        return _cells(["false", "true"])[column.view(np.uint8)] if column.dtype == bool else column
-    return _cells(cell if cell is None or isinstance(cell, int | float) else as_cell(cell) for cell in column)
+def _prepared(column: Any) -> Any:
+    """An array of numbers, or a `Coded` whose cells are ready to write."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
+        return np.ascontiguousarray(column)
+    if isinstance(column, np.ndarray) and column.dtype == bool:
+        return Coded(["false", "true"], column.view(np.int8))
+    cells, codes = column if isinstance(column, Coded) else (column, np.arange(len(column)))
+    return Coded(_fields(cells), codes % max(len(cells), 1))
 
 
-def _cells(cells: Iterable[Any]) -> Any:
-    return np.fromiter(cells, dtype=object)
+def _fields(cells: Iterable[Any]) -> list[str]:
+    listed = list(cells)
+    if (text := joined(listed)) is not None and not _unusual.search(f"\0{text}\0"):
+        return listed
+    texts = (
+        "" if cell is None else str(cell) if isinstance(cell, int | float) else as_cell(cell)
+        for cell in listed
+    )
+    return ['"' + text.replace('"', '""') + '"' if _needs_quotes.search(text) else text for text in texts]
 
 
 def _check_distinct_as_text(names: Names) -> None:
-    texts = set(map(as_cell, names))
+    texts = set(_fields(names))
     if len(texts) < len(names) or "" in texts:
         raise ModelError(f"some {names.kind}s are blank or alike as text; rename them, or save as .npz")

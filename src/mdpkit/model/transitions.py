@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.jit import kernel
+from mdpkit.jit import in_parallel, kernel
 from mdpkit.model.mdp import MDP, NO_ACTION, start_distribution
 from mdpkit.model.names import Names
 from mdpkit.model.types import MAX_TRANSITIONS, Flags, Floats, Indices, Integers, read_only
@@ -16,6 +16,7 @@ UNSORTED = -1
 class _Listed(NamedTuple):
     state: Integers
     action: Integers
+    next_state: Integers
     probability: Floats
     reward: Floats
 
@@ -54,35 +55,36 @@ def from_transitions(
                 raise ModelError(
                     f"{names.kind} {extreme} is out of range: there are {len(names)} {names.kind}s"
                 )
-    state, action, next_state = (np.ascontiguousarray(each, np.int32) for each in (state, action, next_state))
-    pairs = _count_pairs(read_only(state), read_only(action), len(states))
-    if pairs == UNSORTED:
-        order = stable_order(state.astype(np.int64) * len(actions) + action)
-        state, action, next_state = state[order], action[order], next_state[order]
-        probability, reward, ends = probability[order], reward[order], None if ends is None else ends[order]
-        pairs = _count_pairs(read_only(state), read_only(action), len(states))
+    listed = _Listed(
+        *(read_only(np.ascontiguousarray(each, np.int32)) for each in (state, action, next_state)),
+        *(read_only(np.ascontiguousarray(each, np.float64)) for each in (probability, reward)),
+    )
+    if (pairs := _count_pairs(listed, len(states))) == UNSORTED:
+        order = stable_order(listed.state * np.int64(len(actions)) + listed.action)
+        listed = _Listed(*(_reordered(column, order) for column in listed))
+        ends = None if ends is None else ends[order]
+        pairs = _count_pairs(listed, len(states))
 
-    probability, reward = (read_only(np.ascontiguousarray(each, float)) for each in (probability, reward))
     grouped = _Grouped(
         np.zeros(len(states) + 1, np.uint32),
         np.full(pairs, NO_ACTION, np.int32),
         np.zeros(pairs),
         np.zeros(pairs + 1, np.uint32),
     )
-    rewards_vary = _group(_Listed(read_only(state), read_only(action), probability, reward), grouped)
+    rewards_vary = _group(listed, grouped)
     if terminal_values is not None or ends is not None:
         terminal = grouped.pair_actions[grouped.first_pair[:-1]] == NO_ACTION
         if terminal_values is not None:
             grouped.rewards[grouped.first_pair[:-1][terminal]] = terminal_values[terminal]
         elif ends is not None:
-            ends = ends & ~terminal[next_state]  # a terminal state ends the episode by itself
+            ends = ends & ~terminal[listed.next_state]  # a terminal state ends the episode by itself
     return MDP(
         states=states,
         actions=actions,
         **grouped._asdict(),
-        next_states=next_state.astype(np.uint32),
-        probabilities=probability,
-        transition_rewards=reward if rewards_vary else None,
+        next_states=listed.next_state.view(np.uint32),
+        probabilities=listed.probability,
+        transition_rewards=listed.reward if rewards_vary else None,
         ends=ends,
         given_start=start_distribution(start, states),
         **fields,
@@ -94,16 +96,29 @@ def stable_order(key: Integers) -> Integers:
     bits = len(key).bit_length()
     if int(key.max()).bit_length() + bits > 63:
         return np.argsort(key, kind="stable")
-    packed = key.astype(np.int64) << bits | np.arange(len(key))
+    packed = np.left_shift(key, bits, dtype=np.int64)
+    packed |= np.arange(len(key), dtype=np.uint32)
     packed.sort()  # several times faster than argsort
     packed &= (1 << bits) - 1
     return packed
 
 
+def _reordered(column: Any, order: Integers) -> Any:
+    out = np.empty_like(column)
+    in_parallel(_gather, len(order), len(order), column, order, out)
+    return read_only(out)
+
+
 @kernel
-def _count_pairs(state: Integers, action: Integers, state_count: int) -> int:
+def _gather(low: int, high: int, column: Any, order: Integers, out: Any) -> None:
+    for row in range(low, high):
+        out[row] = column[order[row]]
+
+
+@kernel
+def _count_pairs(listed: _Listed, state_count: int) -> int:
     """Counting one for each terminal state, if the transitions are sorted by state and action."""
-    pairs, ordered = state_count, True
+    state, action, pairs, ordered = listed.state, listed.action, state_count, True
     for row in range(1, len(state)):
         same = state[row] == state[row - 1]
         pairs += same & (action[row] != action[row - 1])
@@ -114,7 +129,7 @@ def _count_pairs(state: Integers, action: Integers, state_count: int) -> int:
 @kernel
 def _group(listed: _Listed, out: _Grouped) -> bool:
     """A pair's mean reward is exact if its transitions agree. Returns whether any pair's do not."""
-    states, actions, probabilities, rewards = listed
+    states, actions, _, probabilities, rewards = listed
     row, pair, vary = 0, 0, False
     for state in range(len(out.first_pair) - 1):
         if row == len(states) or states[row] != state:
