@@ -109,9 +109,7 @@ def simulated(model, solution, episodes=400):
 
 
 def hard(files, seconds):
-    print(
-        f"file | SARSOP's gap at 10 s | we reach it | at its end | we reach it | our bounds at {seconds:g} s | gap"
-    )
+    print(f"file | SARSOP's gap at 10 s | ours in | at its end | ours in | our bounds at {seconds:g} s | gap")
     for name, facts in files.items():
         if "trace" in (sarsop := facts["sarsop"] or {}):
             trace = []
@@ -151,9 +149,8 @@ def exact(files, seconds):
                     mk.solve, mk.load(FOLDER / name), horizon=run["horizon"], time_limit=seconds
                 )
                 assert abs(solution.lower - run["value"]) < 1e-6 and solution.converged, solution
-                print(
-                    f"{name} | {run['horizon']} | {run['seconds']:.2f} s | {run['vectors']} | {took:.3f} s | {len(solution.vectors)}"
-                )
+                theirs = f"{run['seconds']:.2f} s | {run['vectors']}"
+                print(f"{name} | {run['horizon']} | {theirs} | {took:.3f} s | {len(solution.vectors)}")
 
 
 def generated(_, seconds):
@@ -168,12 +165,10 @@ def generated(_, seconds):
 
 
 def reading(*_):
-    print("file | size | states | read in")
+    print("RockSample | size | states | read in")
     for size, rocks in ((7, ROCKS), (11, [*ROCKS, (8, 8), (9, 2)])):
         model, took = loaded(text := rock_sample(size, rocks))
-        print(
-            f"RockSample {size}x{len(rocks)} | {len(text) / 1e6:.0f} MB | {len(model.states):,} | {took:.1f} s"
-        )
+        print(f"{size}x{len(rocks)} | {len(text) / 1e6:.0f} MB | {len(model.states):,} | {took:.1f} s")
 
 
 def main():

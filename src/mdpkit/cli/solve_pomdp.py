@@ -6,12 +6,14 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import mdpkit as mk
+from mdpkit.cli.methods import FLAGS
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.sources import suffix_of
 from mdpkit.model.pomdp import POMDP
 from mdpkit.pomdp.solution import BeliefSolution
+from mdpkit.pomdp.solving import QMDP
 from mdpkit.views.text import counted, printable, table, upper_bound
 
 SHORT_GRAPH = 20  # nodes shown without --all
@@ -23,9 +25,14 @@ def run(model: POMDP, args: argparse.Namespace) -> None:
     own_form = suffix_of(args.output or "") in OWN_FORMS and not (args.json or args.csv)
     if not own_form:
         chosen_form(args)
+    for name, flag in {**FLAGS, "trace": "--trace"}.items():
+        if getattr(args, name) is not None and (name != "trace" or args.trace):
+            raise ModelError(f"{flag} belongs to the textbook methods for MDPs; leave it out")
+    if args.method not in (None, "qmdp"):
+        raise ModelError(f"there is no method {args.method!r} for a POMDP; give qmdp, or none")
     if model.discount is None and args.horizon is None:
         raise ModelError(f"{args.model} has no discount; give --discount (such as 0.95) or --horizon")
-    solution = solved(model, args)
+    solution = solved(model, args, mk.QMDP() if args.method else None)
     if own_form:
         mk.save(solution, args.output)
         print(belief_solution_text(solution))
@@ -40,13 +47,14 @@ def run(model: POMDP, args: argparse.Namespace) -> None:
     )
 
 
-def solved(model: POMDP, args: argparse.Namespace) -> BeliefSolution:
+def solved(model: POMDP, args: argparse.Namespace, method: QMDP | None = None) -> BeliefSolution:
     names = ("tol", "horizon", "criterion", "time_limit")
     options = {name: value for name in names if (value := getattr(args, name, None)) is not None}
     with progress_line(args) as show:
         show("solving")
         return mk.solve(
             model,
+            method,
             progress=lambda at: show(
                 f"solving: gap {upper_bound(at.error_bound)}" if at.error_bound < float("inf") else "solving"
             ),

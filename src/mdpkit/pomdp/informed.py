@@ -133,7 +133,7 @@ def _one_step_beliefs(dynamics: Dynamics) -> tuple[Any, Integers, Floats]:
     joint.data /= np.repeat(chances, np.diff(joint.indptr))
     every = sparse.vstack([sparse.eye_array(states), joint[chances > 0]], format="csr")
     # Equal beliefs have equal random projections, once rounding in the last bits is hidden.
-    rounded = sparse.csr_array((every.data.round(14), every.indices, every.indptr), shape=every.shape)
+    rounded = sparse.csr_array((every.data.round(15), every.indices, every.indptr), shape=every.shape)
     projections = rounded @ np.random.default_rng(0).random((states, 2))
     _, firsts, same = np.unique(projections.view(complex).ravel(), return_index=True, return_inverse=True)
     distinct, places = np.unique(firsts[same], return_inverse=True)

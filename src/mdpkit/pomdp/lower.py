@@ -38,6 +38,9 @@ class Plans(NamedTuple):
     table: Floats  # [state, plan], so that a sparse belief reads a few contiguous rows
     actions: Indices
     witnesses: Beliefs
+    # Taken off each new plan. At discount 1 it makes the shorter of two equal plans the better, without
+    # which a policy could put off its reward for ever, at no loss that any one step would show.
+    toll: float
     # Work space.
     scores: Floats  # by plan
     sequels: Integers  # by action and observation, the plan to go on with
@@ -59,6 +62,7 @@ def _with_room(
         table=np.empty((dynamics.states, room + 9)),
         actions=np.zeros(room, np.uint32),
         witnesses=witnesses,
+        toll=0.0,
         scores=np.zeros(room),
         sequels=np.zeros(dynamics.actions * dynamics.observations, np.int64),
         future=np.zeros(dynamics.states),
@@ -112,8 +116,8 @@ def back_up(
             if plans.sequels[row + observation] < 0:
                 plans.sequels[row + observation] = max(usual, 0)
         entries += branches.beliefs.first[count] + 4 * count
-        if value > best:
-            best, choice = value, action
+        if value - plans.toll > best:
+            best, choice = value - plans.toll, action
     if choice >= 0:
         copy_belief(beliefs, index, plans.witnesses, plans.used[0])
         _add_plan(dynamics, plans, choice)
@@ -133,7 +137,7 @@ def _add_plan(dynamics: Dynamics, plans: Plans, action: int) -> None:
         total = 0.0
         for move in range(dynamics.first_move[base + state], dynamics.first_move[base + state + 1]):
             total += dynamics.move_chances[move] * plans.future[dynamics.next_states[move]]
-        plans.table[state, new] = dynamics.rewards[base + state] + dynamics.discount * total
+        plans.table[state, new] = dynamics.rewards[base + state] + dynamics.discount * total - plans.toll
     plans.actions[new] = action
     plans.used[0] = new + 1  # last, so that Ctrl-C never leaves half a plan in use
 
@@ -143,6 +147,8 @@ def pruned(dynamics: Dynamics, plans: Plans, start: Beliefs, spare: int) -> Plan
     count = int(plans.used[0])
     winners = np.append(best_plans(plans, plans.witnesses, count), best_plans(plans, start, 1))
     kept = np.unique(winners)
+    if plans.toll:  # the plans that end the waiting may be best only where the state is all but known
+        kept = np.union1d(kept, plans.table[:, :count].argmax(axis=1))
     # A plan keeps its witness if it is still best there, and otherwise takes one at which it is.
     witness = np.arange(count)
     witness[winners[:-1]] = np.arange(count)

@@ -25,8 +25,8 @@ FAST_BOUND_WORK = 300_000_000
 WORK_BEFORE_TIGHTER_BOUND = 60_000_000
 TIGHTER_BOUND_WORK = 600_000_000
 LEAST_SHARE = 0.15  # of the work, for each kind of trial
-AIM, EXPLORE = 0.5, 0.1  # see `search.Effort`
-MARGIN = 1e-3  # the part of the gap that may be lost by not adding plans that gain little
+AIM, EXPLORE = 0.75, 0.07  # see `search.Effort`
+MARGIN = 5e-3  # the part of the gap that may be lost by not adding plans that gain little
 # The search is slow to compile, so models like the tiger get a second or two in the interpreter.
 TINY, INTERPRETED_BACKUPS = 24, 10_000  # states times actions times observations; backups
 MOST_BYTES = 2**30  # for the plans, and again for the graph
@@ -50,7 +50,7 @@ class Reached:
     def solution(self) -> BeliefSolution:
         vectors, actions = self.table.T, self.actions
         if vectors.size <= MOST_TIDIED:
-            needed = pruning.needed(vectors, 1e-3 * min(self.target, self.error_bound))
+            needed = pruning.needed(vectors, 1e-6 * self.target)  # less than the toll
             kept = np.union1d(needed, np.argmax(vectors @ self.model.start))
             vectors, actions = vectors[kept], actions[kept]
         return solution_from(
@@ -75,7 +75,7 @@ def stages(model: POMDP, tol: float | None = None) -> Iterator[Reached]:
 class _Solver:
     def __init__(self, model: POMDP, tol: float | None) -> None:
         self.model, self.tol, self.dynamics = model, tol, model.dynamics
-        self.reach = 1 / max(1 - self.dynamics.discount, 1e-3)  # about how many steps ahead matter
+        self.reach = self._steps(1000)
         q = np.ascontiguousarray(baselines.qmdp_vectors(model, tol).T)
         vectors, actions = baselines.blind_vectors(self.dynamics, tol)
         self.magnitude = max(np.abs(q).max(), np.abs(vectors).max())
@@ -110,17 +110,24 @@ class _Solver:
     @property
     def rounding(self) -> float:
         """What float64 may have added to either bound: a backup's error, times the backups that count."""
-        steps = min(1 + self.sweeps + self.backups, 1 / max(1 - self.dynamics.discount, ROUNDOFF))
-        return steps * rounding_of_a_backup(self.model, self.magnitude)
+        return self._steps(1 + self.sweeps + self.backups) * rounding_of_a_backup(self.model, self.magnitude)
 
     @property
     def target(self) -> float:
         return self.tol or default_tol(self.lower, self.upper, self.rounding)
 
+    @property
+    def toll(self) -> float:
+        return float(max(1e-5 * self.target, 8 * ROUNDOFF * self.magnitude) * (self.dynamics.discount == 1))
+
     def reached(self) -> Reached:
         count, low, high = int(self.plans.used[0]), self.lower - self.rounding, self.upper + self.rounding
         table, actions = self.plans.table[:, :count], self.plans.actions[:count]
         return Reached(self.model, table, actions, low, high, self.target, self.backups)
+
+    def _steps(self, most: float) -> float:
+        """About how many steps ahead matter."""
+        return 1 / max(1 - self.dynamics.discount, 1 / most)
 
     def _start_graph(self) -> None:
         self.graph = upper.empty_graph(self.dynamics, self.informed)
@@ -161,7 +168,9 @@ class _Solver:
             work=min(LONGEST_TURN, 20_000 + before // 4),
             depth=int(min(10 + 5 * trial.counts[search.TRIALS], deepest)),
             target=float(max(0.99 * self.target - 2 * self.rounding, self.rounding)),
-            margin=float(max(MARGIN * gap / self.reach, 8 * ROUNDOFF * self.magnitude)),
+            margin=float(
+                max(MARGIN * gap / self._steps(1000 + self.backups / 100), 8 * ROUNDOFF * self.magnitude)
+            ),
             aim=AIM,
             explore=EXPLORE,
         )
@@ -189,7 +198,7 @@ class _Solver:
             self.prunings += 1
             self.plans = lower.pruned(self.dynamics, self.plans, self.start, 32 + self.prunings)
         witnesses = with_room(self.plans.witnesses, int(self.plans.used[0]), states)
-        self.plans = self.plans._replace(witnesses=witnesses)
+        self.plans = self.plans._replace(witnesses=witnesses, toll=self.toll)
         self.graph = upper.with_room_for_a_node(self.graph)
         self.trials[kind] = search.with_room_for_a_step(self.trials[kind], states)
         graph = self.graph

@@ -142,4 +142,4 @@ def default_tol(lower: float, upper: float, rounding: float) -> float:
 def rounding_of_a_backup(model: POMDP, magnitude: float) -> float:
     """A bound on the rounding error of one backup of either bound, among values of this magnitude."""
     terms = model.mdp.longest_row + 2 * len(model.states) + len(model.observations) + 8
-    return float(2 * terms * ROUNDOFF * magnitude)
+    return float(4 * terms * ROUNDOFF * magnitude)

@@ -136,6 +136,9 @@ def tighten(dynamics: Dynamics, graph: Graph, node: int, branches: Branches) -> 
         if not graph.first_edge[node, action]:
             _add_edges(dynamics, graph, node, action, branches, count)
         value = mean(beliefs, node, dynamics.rewards, action * dynamics.states)
+        if dynamics.discount == 1 and value == 0 and _changes_nothing(beliefs, node, branches, count):
+            # Free waiting would hold up any bound. It is worth 0 for ever, or else what follows it is.
+            q[action] = min(q[action], 0.0)
         for child in range(count):
             edge = graph.first_edge[node, action] + child
             bound, effort = interpolate(
@@ -149,6 +152,21 @@ def tighten(dynamics: Dynamics, graph: Graph, node: int, branches: Branches) -> 
         action = position_of_max(q, dynamics.actions)
     record(graph.points, node, q[action])
     return action, work
+
+
+@inline
+def _changes_nothing(beliefs: Beliefs, node: int, branches: Branches, count: int) -> bool:
+    """Whether an action is sure to leave the belief as it is, to within rounding."""
+    after, total, spread, same = branches.beliefs, 0.0, branches.predicted, True
+    for entry in range(beliefs.first[node], beliefs.first[node + 1]):
+        spread[beliefs.states[entry]] = beliefs.chances[entry]
+    for entry in range(after.first[count]):
+        same &= abs(after.chances[entry] - spread[after.states[entry]]) <= 1e-15 * after.chances[entry]
+    for entry in range(beliefs.first[node], beliefs.first[node + 1]):
+        spread[beliefs.states[entry]] = 0.0
+    for child in range(count):
+        total += branches.chances[child]
+    return same and total >= 1 - 1e-15
 
 
 @inline
