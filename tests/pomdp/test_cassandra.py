@@ -180,8 +180,8 @@ def test_an_mdps_rewards_in_every_form():
 
 def test_observations_that_depend_on_the_state_left():
     text = (
-        HEADER
-        + "T: stay identity\nT: go : * : left 1\nO: * : * 1 0\nOO: go : right : * 0 1\nR: go : right : * : light 3"
+        HEADER + "T: stay identity\nT: go : * : left 1\nO: * : * 1 0\n"
+        "OO: go : right : * 0 1\nR: go : right : * : light 3"
     )
     with pytest.warns(mk.ModelWarning, match="copies"):
         model = from_text(text)
@@ -237,7 +237,7 @@ def test_files_as_people_save_them(saved, tmp_path):
         ("states: 10000000 actions: 10000000 T: * identity", "too many"),
         ("states: 100000 actions: 2 T: * uniform", "20,000,000,000 entries"),
         (
-            "states: 1000 actions: 1 observations: 9000 T: * uniform O: * : * : 0 1 OO: * : 0 : * uniform",
+            "states: 1000 actions: 1 observations: 9000 T: * uniform OO: * : 0 : * uniform",
             "limit",
         ),
     ],
@@ -249,13 +249,34 @@ def test_faults_are_placed_and_named(text, message):
 
 def test_wildcards_stay_sparse():
     model = from_text(
-        "states: 30000 actions: 3 observations: 500 T: * : * : * 0 T: * identity O: * : * : 7 1 R: * : * : * : * 2"
+        "states: 30000 actions: 3 observations: 500 "
+        "T: * : * : * 0 T: * identity O: * : * : 7 1 R: * : * : * : * 2"
     )
     assert len(model.mdp.next_states) == len(model.signals) == 90_000 and (model.rewards == 2).all()
 
 
 PARTS = [
-    *[":", "*", "#", "\n", "0", "1", "-1", "0.5", "1e999", "nan", "99999999999999999999", "²", "T:", "O:", "OO:", "R:", "start:", "states:", "include"]
+    *[
+        ":",
+        "*",
+        "#",
+        "\n",
+        "0",
+        "1",
+        "-1",
+        "0.5",
+        "1e999",
+        "nan",
+        "99999999999999999999",
+        "²",
+        "T:",
+        "O:",
+        "OO:",
+        "R:",
+        "start:",
+        "states:",
+        "include",
+    ]
 ]
 PARTS += ["uniform", "identity", "reset", "observations:", "left", ""]
 

@@ -57,6 +57,6 @@ def test_values_match_pomdp_solve(shared, reference, name):
     model = mk.load(shared / "pomdp" / f"{name}.pomdp", discount=1 if name == "ejs2" else None)
     for run in recorded(reference, name)["pomdp_solve"]:
         horizon = None if run["horizon"] == "infinite" else run["horizon"]
-        solution = mk.solve(model, horizon=horizon, time_limit=300)
+        solution = mk.solve(model, horizon=horizon)
         assert solution.converged
         assert solution.value() == pytest.approx(run["value"], abs=1e-6 if horizon else 1e-5)

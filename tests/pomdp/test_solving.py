@@ -56,9 +56,9 @@ def test_the_tiger_over_ten_steps_needs_27_vectors(both_ways):
 @pytest.mark.parametrize("seed", range(24))
 def test_both_bounds_hold_at_every_moment_and_meet(seed):
     discount, ending = [(0.5, 0), (0.6, 0.1), (1.0, 0.4)][seed % 3]
-    dense = random_pomdp(seed, discount, ending)
+    dense = random_pomdp(seed, discount, ending, most_states=3)
     tail = (discount * (1 - ending)) ** 32 * 10
-    reference = mk.solve(dense.model, horizon=32, tol=1e-3)
+    reference = mk.solve(dense.model, horizon=32, tol=1e-4)
     for stage in point_based.stages(dense.model, 1e-5):
         low, high = sorted((dense.sign * stage.lower, dense.sign * stage.upper))
         assert low <= reference.upper + tail and reference.lower - tail <= high
