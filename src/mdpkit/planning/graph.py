@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.jit import kernel
 from mdpkit.model.rows import Rows
-from mdpkit.model.types import Floats, Indices, read_only
+from mdpkit.model.types import Floats, Indices, Integers, read_only
 
 UNSET = 2**32 - 1
 
@@ -31,6 +31,12 @@ class Components(NamedTuple):
     order: Indices
     first: Indices
 
+    def numbers(self) -> Indices:
+        """Each node's component."""
+        numbers = np.empty_like(self.order)
+        numbers[self.order] = np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
+        return numbers
+
 
 def model_graph(rows: Rows) -> Graph:
     """The moves of all actions."""
@@ -42,6 +48,14 @@ def policy_graph(rows: Rows, choices: Indices) -> Graph:
     """The moves of one chosen pair for each state."""
     first = rows.first_transition
     return Graph.of(first.take(choices), first[1:].take(choices), rows.next_states, rows.weights)
+
+
+def entries(graph: Graph) -> tuple[Integers, Integers, Floats]:
+    """The source, target and weight of each edge."""
+    lengths = graph.end.astype(np.intp) - graph.begin
+    edges = np.arange(lengths.sum()) + np.repeat(graph.end - lengths.cumsum(), lengths)
+    sources = np.repeat(np.arange(len(lengths)), lengths)
+    return sources, graph.targets[edges].astype(np.intp), graph.weights[edges]
 
 
 def components(graph: Graph) -> Components:

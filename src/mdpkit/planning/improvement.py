@@ -30,10 +30,9 @@ MOST_FORESIGHT = 1e14
 
 
 class Improver:
-    """`first_policy` is evaluated by the first linear solve instead of the greedy policy."""
-
-    def __init__(self, bellman: Bellman, first_policy: Indices | None = None) -> None:
-        self.bellman, self.first_policy = bellman, first_policy
+    def __init__(self, bellman: Bellman) -> None:
+        self.bellman = bellman
+        self.first_policy: Indices | None = None  # for the first linear solve, instead of the greedy one
         self.equations = PolicyEquations(bellman.discount)
         self.backup_cost = bellman.work / bellman.policy_work
         self.sweeps_needed = 0.0 if bellman.states > TINY_MODEL else math.inf
@@ -65,19 +64,20 @@ class Improver:
 
         reduction = min(self.roughest, change.switches / self.bellman.states)
         largest = max(change.high, -change.low)
-        if largest < 3 * self.shortfall:
+        if self.shortfall > (goal if self.settles and self.equations.was_exact else largest / 3):
             self.foresight = min(MOST_FORESIGHT, 100 * self.foresight)
         # Errors feed on themselves unless each solve leaves a smaller residual than the last.
         self.target = max(goal / 4, min(self.target / 2, largest * max(reduction, self.roughest / 100)))
+        policy, residual = choices if self.first_policy is None else self.first_policy, backed_up.copy()
         if self.first_policy is not None:
-            choices, backed_up, self.first_policy = self.first_policy, np.empty_like(values), None
-            self.bellman.follow(values, backed_up, choices)
+            self.bellman.follow(values, residual, self.first_policy)
+        residual -= values
         reduction = min(0.5, self.target / (largest or 1.0))
-        step = self._step(choices, backed_up - values, reduction, not self.may_sweep)
+        step = self._step(policy, residual, reduction, not self.may_sweep)
         if step is None:
             self.sweeps_needed, self.sweeps_allowed, self.may_sweep = 0.0, MULTIGRID_COST, False
             return self.improved(values, backed_up, choices, change, goal)
-        values = values + step
+        values, self.first_policy = values + step, None
         exact = self.equations.was_exact
         # A few switches in an exact solve may be a boundary that would move by one state a round.
         if self.spreads and (not self.may_ripple if widely else exact and change.switches):
@@ -104,6 +104,9 @@ class Improver:
         self.solves += 1
         if bellman.discount < 1:
             return self.equations.solve(graph, residual, reduction, plan)
+        if bellman.can_end and not plan.is_exact:
+            # Aim low. Where a policy can dawdle for aeons, values that are too high would never come down.
+            residual = residual - reduction * np.abs(residual).max()
         self.equations.discount = 1 - 1 / self.foresight
         step = self.equations.solve(graph, residual, reduction, plan)
         # The residual that comes of looking only so far ahead.

@@ -9,14 +9,14 @@ import numpy as np
 from mdpkit.jit import is_interpreted, kernel
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.graph import UNSET, Graph, components
-from mdpkit.planning.linear import banded, elimination
+from mdpkit.planning.linear import banded, direct, elimination
 from mdpkit.planning.linear.matrix import merged
 from mdpkit.planning.linear.multigrid import Level
 
 STEPS = 6  # between restarts of the Krylov method
 RESTARTS = 8
 FEW_STATES, MANY_STATES = 50, 5_000
-BY_BLOCKS = elimination.no_plan(0)._replace(after_hard=0)
+BY_BLOCKS, BY_SUPERLU = (elimination.no_plan(0)._replace(after_hard=0) for _ in range(2))
 
 
 class PolicyEquations:
@@ -25,10 +25,12 @@ class PolicyEquations:
     def __init__(self, discount: float) -> None:
         self.discount = discount
         self.was_exact = True
-        self.needs_multigrid = self.mostly_hard = False
+        self.needs_multigrid = self.mostly_hard = self.stagnated = False
 
     def plan(self, graph: Graph) -> elimination.Plan:
         nodes = len(graph.begin)
+        if self.stagnated:
+            return BY_SUPERLU
         if self.mostly_hard:  # looking for the few easy states is not worth its cost
             return elimination.no_plan(nodes)
         interpreted = FEW_STATES < nodes <= banded.MOST_STATES and is_interpreted(len(graph.targets))
@@ -42,20 +44,24 @@ class PolicyEquations:
     ) -> Floats:
         """An x whose residual should be at most `reduction` times b. The caller's next backup checks it."""
         plan = plan or self.plan(graph)
+        self.was_exact = plan.is_exact
         if plan is BY_BLOCKS:
             return banded.solve(graph, self.discount, b)
+        if plan is BY_SUPERLU:
+            return direct.solve(graph, self.discount, b)
         x = np.zeros(len(b))
         elimination.solve(graph, self.discount, plan, 0, plan.first_hard, b, x)
-        self.was_exact = plan.is_exact
         if not self.was_exact:
             hard = plan.order[plan.first[plan.first_hard] : plan.first[plan.after_hard]]
             self.mostly_hard = len(hard) > 0.7 * len(b) > MANY_STATES
-            self._iterate(graph, hard, b, x, reduction)
+            if not self._iterate(graph, hard, b, x, reduction) and direct.is_affordable(graph):
+                self.stagnated = True
+                return self.solve(graph, b, reduction)
             elimination.solve(graph, self.discount, plan, plan.after_hard, len(plan.first) - 1, b, x)
         return x
 
-    def _iterate(self, graph: Graph, hard: Indices, b: Floats, x: Floats, reduction: float) -> None:
-        """Fill in x for the `hard` states, given x for those that they lead to."""
+    def _iterate(self, graph: Graph, hard: Indices, b: Floats, x: Floats, reduction: float) -> bool:
+        """Fill in x for the `hard` states, given x for those that they lead to. False if that stagnates."""
         heaviest, known = np.empty(len(b), np.uint32), np.empty(len(b))
         _prepare(graph, self.discount, b, x, heaviest, known)
         row_of = np.full(len(b), UNSET, np.uint32)
@@ -76,6 +82,7 @@ class PolicyEquations:
                 break
             self.needs_multigrid |= size > before / 30
         x[states] = scale * solved
+        return size <= goal or size < before / 2
 
 
 @kernel

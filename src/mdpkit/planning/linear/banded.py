@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from mdpkit.model.types import Floats, Integers
-from mdpkit.planning.graph import Graph
+from mdpkit.model.types import Floats
+from mdpkit.planning.graph import Graph, entries
 
 MOST_STATES = 2_000
 NARROW = 150
 
 
 def is_narrow(graph: Graph) -> bool:
-    rows, columns, _ = _entries(graph)
+    rows, columns, _ = entries(graph)
     return bool(np.abs(rows - columns).max(initial=0) <= NARROW)
 
 
 def solve(graph: Graph, discount: float, b: Floats) -> Floats:
     """No entry is farther from the diagonal than a block is wide, so each block meets only its neighbours."""
-    rows, columns, weights = _entries(graph)
+    rows, columns, weights = entries(graph)
     matrix, x = np.zeros((len(b), len(b))), b.copy()
     np.fill_diagonal(matrix, 1.0 if discount < 1 else 1 + 1e-15)  # never singular
     np.subtract.at(matrix, (rows, columns), discount * weights)
@@ -30,13 +30,3 @@ def solve(graph: Graph, discount: float, b: Floats) -> Floats:
     for this, after in reversed(blocks):
         x[this] -= matrix[this, after] @ x[after]
     return x
-
-
-def _entries(graph: Graph) -> tuple[Integers, Integers, Floats]:
-    lengths = graph.end.astype(np.intp) - graph.begin
-    edges = np.arange(lengths.sum()) + np.repeat(graph.end - lengths.cumsum(), lengths)
-    return (
-        np.repeat(np.arange(len(lengths)), lengths),
-        graph.targets[edges].astype(np.intp),
-        graph.weights[edges],
-    )

@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     after_hard: int
     room: int
     steps: int
+    widest: int  # the room that the largest component would need
 
     @property
     def is_exact(self) -> bool:
@@ -53,7 +54,7 @@ def plan(graph: Graph, parts: Components) -> Plan:
 def no_plan(nodes: int) -> Plan:
     """Leaves every state to the iterative solver."""
     order = np.arange(nodes, dtype=np.uint32)
-    return Plan(order, np.array([0, nodes], np.uint32), Envelope(order, order, order), 0, 1, 0, 0)
+    return Plan(order, np.array([0, nodes], np.uint32), Envelope(order, order, order), 0, 1, 0, 0, 0)
 
 
 def solve(graph: Graph, discount: float, plan: Plan, low: int, high: int, b: Floats, x: Floats) -> None:
@@ -65,9 +66,9 @@ def solve(graph: Graph, discount: float, plan: Plan, low: int, high: int, b: Flo
 
 
 @kernel
-def _plan(graph: Graph, parts: Components, envelope: Envelope) -> tuple[int, int, int, int]:
+def _plan(graph: Graph, parts: Components, envelope: Envelope) -> tuple[int, int, int, int, int]:
     order, count = parts.order, len(parts.first) - 1
-    first_hard, after_hard, most_room, all_steps = count, count, 0, 0
+    first_hard, after_hard, most_room, all_steps, widest = count, count, 0, 0, 0
     for part in range(count):
         low, high = parts.first[part] + 0, parts.first[part + 1] + 0
         envelope.position[order[high - 1]] = high - 1
@@ -75,11 +76,12 @@ def _plan(graph: Graph, parts: Components, envelope: Envelope) -> tuple[int, int
             continue
         edges = _renumber(graph, order, low, high, envelope)
         room, steps = _cost(envelope, low, high)
+        widest = max(widest, room)
         if steps <= STEPS_PER_EDGE * edges:
             most_room, all_steps = max(most_room, room), all_steps + steps
         else:
             first_hard, after_hard = min(first_hard, part), part + 1
-    return first_hard, after_hard, most_room, all_steps
+    return first_hard, after_hard, most_room, all_steps, widest
 
 
 @inline

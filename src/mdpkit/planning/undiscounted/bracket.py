@@ -19,7 +19,7 @@ from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.accuracy import Headway, tolerance
 from mdpkit.planning.backup import Bellman
 from mdpkit.planning.bounds import undiscounted_noise
-from mdpkit.planning.graph import UNSET
+from mdpkit.planning.graph import UNSET, components, model_graph
 from mdpkit.planning.improvement import Improver
 from mdpkit.planning.undiscounted.loops import Process
 from mdpkit.planning.undiscounted.quotient import merged_loops, quotient
@@ -51,7 +51,7 @@ class Bracket:
     def __init__(self, process: Process, longest_row: int, tol: float | None) -> None:
         self.process, self.longest_row, self.tol = process, longest_row, tol
         self.bellman = Bellman(process.rows, 1.0)
-        self.improver = Improver(self.bellman, process.way_out)
+        self.improver = Improver(self.bellman)
         self.steps, self.toll_is_least = max(LONG_EPISODE, 10.0 * process.states), False
         self.least_size = 0.0
 
@@ -60,6 +60,7 @@ class Bracket:
         self.least_size = self.bellman.backup(zeros, np.empty_like(guess), greedy).size / 2
         if self.least_size == 0:
             return Estimate(zeros, greedy, 0.0)
+        self.improver.first_policy = self.process.way_out
         best = yield from self._attempt(guess)
         if best.error > self._wanted(best.values) and not self.toll_is_least:
             self.steps, self.improver = math.inf, Improver(self.bellman)
@@ -71,11 +72,12 @@ class Bracket:
         lower = yield from self._side(guess, 1, math.inf, None)
         if lower.residual is None:
             return Estimate(np.zeros_like(guess), lower.choices)
-        tolls = self.improver.solved(lower.choices, lower.residual, 0.05)
+        self.improver.first_policy = None
+        tolls = self.improver.solved(lower.choices, lower.residual, 0.02)
         estimate = Estimate(lower.values + tolls, lower.choices)
         below = float((estimate.values - lower.values).max())
         enough = max(self._wanted(estimate.values), 4 * below)
-        upper = yield from self._side(estimate.values + tolls, -1, 100 * enough, estimate)
+        upper = yield from self._side(estimate.values + tolls, -1, enough, estimate)
         above = math.inf if upper.residual is None else float((upper.values - estimate.values).max())
         if above > enough:
             above = min(above, (yield from self._above_plateaus(estimate, 100 * enough)))
@@ -113,8 +115,11 @@ class Bracket:
         Letting it move freely among them removes that, and cannot lower any value.
         """
         process, values = self.process, estimate.values
-        levels = np.round(values / (self._wanted(values) / 100))
-        group = np.unique(levels, return_inverse=True)[1].astype(np.uint32)
+        levels = np.round(values / (self._wanted(values) * (1e-3 if self.steps < math.inf else 1e-5)))
+        rows = process.rows
+        sources = np.repeat(levels.take(process.pair_states), np.diff(rows.first_transition))
+        level_moves = rows._replace(weights=rows.weights * (sources == levels.take(rows.next_states)))
+        group = components(model_graph(level_moves)).numbers()
         level = quotient(process, group, np.ones(len(process.leaks), np.bool_)).process
         relaxed = merged_loops(level, level.loops(level.rows.rewards == 0), None)
         group = relaxed.group.take(group)

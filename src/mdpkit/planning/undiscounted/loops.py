@@ -78,8 +78,7 @@ class Process:
             if not kept.all():
                 weights = weights * np.repeat(kept, np.diff(rows.first_transition))
             graph = model_graph(rows._replace(weights=weights))
-            parts = components(graph)
-            number[parts.order] = np.repeat(np.arange(len(parts.first) - 1), np.diff(parts.first))
+            number = components(graph).numbers()
         inside = np.zeros(self.states, np.bool_)
         inside[self.pair_states[kept]] = True
         used = np.zeros(self.states, np.bool_)
