@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from urllib.parse import urlsplit
 
@@ -11,10 +12,12 @@ from starlette.exceptions import HTTPException
 
 import mdpkit as mk
 from mdpkit.cli.main import main
+from mdpkit.jit import is_interpreted
 from mdpkit.playground import server, store
 from mdpkit.playground.app import create_app
 from mdpkit.playground.catalogue import Catalogue
 from mdpkit.playground.session import Session
+from mdpkit.playground.warming import Warmer
 
 
 @pytest.fixture
@@ -166,5 +169,17 @@ def test_a_tab_that_is_stuck_in_a_run_does_not_hold_up_another(monkeypatch):
         assert (await post(other, json={})).json()["counts"]["step"] == 1
 
     monkeypatch.setattr(Session, "_move", held_up)
-    transport = httpx.ASGITransport(create_app(Catalogue()))
+    transport = httpx.ASGITransport(create_app(Catalogue(), Warmer()))
     asyncio.run(two_tabs(httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1").post))
+
+
+def test_a_request_never_waits_for_the_compiler():
+    warmer, opening, large = Warmer(), Catalogue().opening, 10**9
+    with warmer.promptly():
+        assert is_interpreted(large)
+        assert not ThreadPoolExecutor().submit(is_interpreted, large).result()
+    warmer.ready = True
+    with warmer.promptly(opening):
+        assert not is_interpreted(large)
+    with warmer.promptly(opening.changed({"learner": "sarsa"})):
+        assert is_interpreted(large)

@@ -1,6 +1,6 @@
 """Kernels: plain Python that is interpreted on tiny jobs and compiled by Numba on the rest."""
 
-from mdpkit.jit.kernels import Kernel, forced, inline, is_interpreted, kernel, vectorized
+from mdpkit.jit.kernels import Kernel, forced, inline, is_interpreted, kernel, vectorized, without_compiling
 from mdpkit.jit.records import optional, record
 from mdpkit.jit.threads import in_parallel, in_threads, thread_count
 
@@ -16,4 +16,5 @@ __all__ = [
     "record",
     "thread_count",
     "vectorized",
+    "without_compiling",
 ]

@@ -13,6 +13,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property, update_wrapper
 from time import thread_time
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
@@ -31,6 +32,7 @@ unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 
 _forced: Literal["compiled", "interpreted"] | None = None
 _seconds_interpreted = 0.0
+_hurried = ContextVar("hurried", default=False)
 
 
 def inline(function: F) -> F:
@@ -54,6 +56,16 @@ def forced(mode: Literal["compiled", "interpreted"]) -> Iterator[None]:
         yield
     finally:
         _forced = before
+
+
+@contextmanager
+def without_compiling() -> Iterator[None]:
+    """Interpret every kernel in this thread alone, for work that cannot wait for the compiler."""
+    token = _hurried.set(True)
+    try:
+        yield
+    finally:
+        _hurried.reset(token)
 
 
 class Kernel(Generic[P, R]):
@@ -99,7 +111,7 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
 
 def is_interpreted(work: float) -> bool:
     """Whether a job of about `work` steps would be, if it ran now."""
-    return _forced == "interpreted" or not (work > LARGE_JOB or _compiler_is_paid_for())
+    return _forced == "interpreted" or _hurried.get() or not (work > LARGE_JOB or _compiler_is_paid_for())
 
 
 def _compiler_is_paid_for() -> bool:

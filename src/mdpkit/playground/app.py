@@ -31,13 +31,13 @@ MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def create_app(catalogue: Catalogue, warmer: Warmer | None = None) -> Starlette:
+def create_app(catalogue: Catalogue, warmer: Warmer) -> Starlette:
     store = Store()
 
     def open_scene(_: str, request: dict[str, Any]) -> Response:
         key = store.reserve()
         try:
-            with store.holding(key) as slot:
+            with store.holding(key) as slot, warmer.promptly():
                 slot.session = Session(catalogue, table(request.get("settings", {}), "settings"))
                 return answer(slot.session, request | {"do": "look"}, key=key)
         except Exception:
@@ -45,14 +45,13 @@ def create_app(catalogue: Catalogue, warmer: Warmer | None = None) -> Starlette:
             raise
 
     def answer(session: Session, request: dict[str, Any], **more: Any) -> Response:
-        frame = session.obey(request) | more
-        if warmer is not None:
-            warmer.prepare(session.now.scene)
-        return _json(frame | {"compiling": warmer is not None and not warmer.ready})
+        with warmer.promptly(session.now.scene if request.get("do") == "move" else None):
+            frame = session.obey(request)
+        return _json(frame | more | {"compiling": not warmer.prepared(session.now.scene)})
 
     def with_session(handle: Callable[[Session, dict[str, Any]], Response]) -> Endpoint:
         def held(key: str, request: dict[str, Any]) -> Response:
-            with store.holding(key) as slot:
+            with store.holding(key) as slot, warmer.promptly():
                 assert slot.session is not None
                 return handle(slot.session, request)
 

@@ -41,7 +41,7 @@ PLANNERS = {
     "in-place": "Value iteration, in place",
     "q": "Q-iteration",
     "policy": "Policy iteration",
-    "policy-sweeps": "Policy iteration, by sweeps",
+    "policy-sweeps": "Policy iteration, sweeps",
     "modified": "Modified policy iteration",
     "linear": "Linear program",
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 from mdpkit.learning.settings import PARTS, as_text
 
-WIDTH = 88
+WIDTH = 76
 
 
 class Code(str):

@@ -1,20 +1,20 @@
 """Compile out of the page's way.
 
 Compiling takes seconds and holds the interpreter, so a child process does it, into Numba's cache on
-disk. The server interprets its kernels until that child is done, and then only has to load them.
+disk. A request is interpreted until the child has done its kernels, and then only has to load them.
 """
 
 import json
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.jit import forced
+from mdpkit.jit import without_compiling
 from mdpkit.playground.catalogue import Catalogue
 from mdpkit.playground.scene import PREDICTORS, Scene
 from mdpkit.playground.session import Session
@@ -30,12 +30,14 @@ FIRST: list[dict[str, Any]] = [
 ]
 MOVES = {"learn": ("episode", 100), "plan": ("sweep", 10), "tiger": ("act", 0)}
 
+Job = tuple[tuple[str, str], ...]  # the settings of a scene
+
 
 class Warmer:
     def __init__(self) -> None:
-        self.ready = False
-        self._jobs: SimpleQueue[dict[str, Any]] = SimpleQueue()
-        self._seen: set[tuple[Any, ...]] = set()
+        self.ready = False  # whether the first scenes' kernels are loaded
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._done = {_job(name, Scene()): True for name in Scene().learners}  # by the first job
         self._child: subprocess.Popen[bytes] | None = None
         self._stopped, self._lock = False, Lock()
 
@@ -48,23 +50,28 @@ class Warmer:
             if self._child is not None:
                 self._child.kill()
 
-    def prepare(self, scene: Scene) -> None:
-        """Each rule compiles anew with each strategy and kind of step size, so get this scene's ready."""
-        for name in scene.learners if scene.mode == "learn" else ():
-            behaviour = {"follow": scene.follow} if name in PREDICTORS else {"explore": scene.explore}
-            job = {"learner": name, "rival": "none", "schedule": scene.schedule, **behaviour}
-            if (key := tuple(job.values())) not in self._seen:
-                self._seen.add(key)
+    def prepared(self, scene: Scene) -> bool:
+        """Whether a scene's moves can run compiled with no wait. If not, that is set in hand."""
+        jobs = [_job(name, scene) for name in scene.learners] if scene.mode == "learn" else []
+        for job in jobs:
+            if job not in self._done:
+                self._done[job] = False
                 self._jobs.put(job)
+        return self.ready and all(self._done[job] for job in jobs)
+
+    def promptly(self, moving: Scene | None = None) -> AbstractContextManager[None]:
+        """The context for a request, which may be one to make moves in a scene."""
+        return nullcontext() if (self.prepared(moving) if moving else self.ready) else without_compiling()
 
     def _work(self) -> None:
-        with forced("interpreted"):
-            self._compile(FIRST)
+        self._compile(FIRST)
         if not self._stopped:
             rehearse(FIRST)
         self.ready = True
         while not self._stopped:
-            self._compile([self._jobs.get()])
+            job = self._jobs.get()
+            self._compile([dict(job)])
+            self._done[job] = True
 
     def _compile(self, scenes: list[dict[str, Any]]) -> None:
         with self._lock:
@@ -74,6 +81,13 @@ class Warmer:
             command = [sys.executable, "-P", "-m", __name__, json.dumps(scenes)]
             self._child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
         self._child.wait()
+
+
+def _job(learner: str, scene: Scene) -> Job:
+    """Each rule compiles anew with each strategy and kind of step size."""
+    behaviour = ("follow", scene.follow) if learner in PREDICTORS else ("explore", scene.explore)
+    schedule = "constant" if scene.schedule == "constant" else "slow"
+    return ("world", "robot"), ("learner", learner), ("rival", "none"), ("schedule", schedule), behaviour
 
 
 def rehearse(scenes: list[dict[str, Any]]) -> None:

@@ -64,14 +64,18 @@ class World:
         """The ends of the colour scale. They depend on the world alone, so a run does not move them."""
         known = [answer.values for answer in map(self.exact, policies) if answer is not None]
         numbers = np.concatenate([[0.0], *(known or [self.model.rewards])])
-        return [float(numbers.min()), float(numbers.max())]
+        low, high = float(numbers.min()), float(numbers.max())
+        # Make some room for a terminal cell's reward, but not so much that the values all look alike.
+        ends = (
+            [cell.reward or 0.0 for cell in self.grid.legend.values() if cell.terminal] if self.grid else []
+        )
+        return [max(min([low, *ends]), 2 * low), min(max([high, *ends]), 2 * high)]
 
     def panel(self, policy: str, layer: str) -> panels.Panel:
         exact = self.exact(policy)
-        if policy == "optimal":
-            title, about, best = "Exact utilities", "optimal policy", exact and exact.optimal_pairs
-        else:
-            title, about, best = "Exact utilities", "random moves", None
+        title = "Exact costs" if self.model.minimize else "Exact utilities"
+        about = "optimal policy" if policy == "optimal" else "random moves"
+        best = exact.optimal_pairs if exact and policy == "optimal" else None
         drawn = panels.numbers(self.model, layer, exact.values, lambda: exact.q, best) if exact else {}
         return {"id": policy, "title": title, "about": about if exact else "no solution", **drawn}
 
@@ -112,7 +116,7 @@ class World:
     def python(self, earlier: World | None) -> list[str]:
         """The lines that make `model`, given the model of an earlier world."""
         if self.grid is None:
-            return [f"model = {source.call('mk.load', FILE_NAME, discount=self.discount)}"]
+            return [f"model = {source.call('mk.load', FILE_NAME, discount=self.discount)}  # the world file"]
         settings = self._keywords()
         if earlier is None:
             settings = differing(settings, asdict(Grid(map=".")))

@@ -42,7 +42,7 @@ export class Board {
   draw(panel, look) {
     const { layout, width } = look;
     const fit = Math.min(width / layout.columns, Math.max(TALLEST / layout.rows, 8), LARGEST_CELL);
-    this.#size = Math.max(2, Math.floor(fit));
+    this.#size = Math.max(2, Math.floor(fit * devicePixelRatio) / devicePixelRatio);
     this.#layout = layout;
     this.surface.setAttribute("aria-label", panel.title);
     this.surface.style.setProperty("--cell", `${this.#size}px`);
@@ -118,7 +118,7 @@ export class Board {
   #label(state, panel, { layout, colours, layer, world }) {
     const cell = layout.states[state];
     const { kind } = cell;
-    const digits = this.#size >= 60 ? 4 : 3;
+    const digits = this.#size >= 60 ? 4 : this.#size < 50 && colours.low <= -10 ? 2 : 3;
     const parts = [];
     if (kind.terminal) {
       parts.push(html("b", { title: kind.name || null }, kind.reward == null ? "end" : signed(kind.reward)));

@@ -4,8 +4,8 @@ import { chart, dot, linear, logarithmic, polyline } from "./chart.js";
 import { fill, html, segments } from "./dom.js";
 
 const MEASURES = {
-  learn: { 1: ["Error", "RMS error against the exact utilities"], 2: ["Return", "Mean return of an episode"] },
-  plan: { 1: ["Error", "Largest error against the exact utilities"], 2: ["Change", "Largest change in a step"] },
+  learn: { 1: ["Error", "RMS error of the estimates"], 2: ["Return", "Return of an episode"] },
+  plan: { 1: ["Error", "Largest error of any state"], 2: ["Change", "Largest change"] },
 };
 const SMALLEST = 1e-10;
 

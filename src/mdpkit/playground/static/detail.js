@@ -25,11 +25,10 @@ export function showDetail(element, detail, { name, source }) {
     html("p", { class: "note" }, detail.note),
     detail.actions && html("div", { class: "sums" }, detail.actions.map((action) => backup(action, detail.discount))),
     detail.actions && html("p", { class: "note" }, "Each line is chance × (reward + discount × utility of the next state)."),
-    detail.updates && html("div", { class: `sums${detail.updates.length > 1 ? " brief" : ""}` }, detail.updates.map((one) => update(one, detail.target))),
+    detail.updates && html("div", { class: `sums${detail.updates.length > 1 ? " brief" : ""}` }, detail.updates.map((one) => update(one, detail.target, detail.updates.length > 1 ? 4 : 5))),
   );
 }
 
-const operand = (value) => (value < 0 ? `(${precise(value)})` : precise(value));
 const row = (...cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell)));
 
 function backup({ action, q, chosen, terms, rest: [others, theirSum] }, discount) {
@@ -43,22 +42,23 @@ function backup({ action, q, chosen, terms, rest: [others, theirSum] }, discount
   );
 }
 
-function update(numbers, targetIs) {
+function update(numbers, targetIs, digits) {
+  const short = (value) => precise(value, digits);
   const { state, action, old, target, alpha, reward, discount, ahead, next_state, episode } = numbers;
   const symbol = action == null ? `U(${state})` : `Q(${action})`;
   const general = (text) => html("span", { class: "general" }, text);
   const line = (name, formula, worked, result) =>
-    html("div", { class: "working" }, html("span", {}, name), html("span", {}, formula && general(`= ${formula}`), worked && `= ${worked} `, "= ", html("b", {}, precise(result))));
+    html("div", { class: "working" }, html("span", {}, name), html("span", {}, formula && general(`= ${formula}`), worked && `= ${worked} `, "=\u00a0", html("b", {}, short(result))));
   let first = line("target", targetIs, null, target);
   if (reward != null && discount === 0) first = line("target", "the last reward, and what the end is worth", null, target);
   else if (reward != null) {
-    first = line("target", "reward + discount × next estimate", `${precise(reward)} + ${precise(discount, 8)} × ${operand(ahead)}`, target);
+    first = line("target", "reward + discount × next estimate", `${short(reward)} + ${precise(discount, 8)} × ${short(ahead)}`, target);
   }
   return html(
     "div",
     { class: "sum" },
-    html("h3", {}, html("span", {}, symbol), html("small", {}, `episode ${whole(episode)}`, next_state != null && `, on moving to ${next_state}`)),
+    html("h3", {}, html("span", {}, symbol), html("small", {}, `episode ${whole(episode)}`, next_state != null && `, to ${next_state}`)),
     first,
-    line("new", "old + alpha × (target − old)", `${precise(old)} + ${precise(alpha, 4)} × (${precise(target)} − ${operand(old)})`, numbers.new),
+    line("new", "old + alpha × (target − old)", `${short(old)} + ${precise(alpha, 4)} × (${short(target)} ${old < 0 ? "+" : "−"} ${short(Math.abs(old))})`, numbers.new),
   );
 }

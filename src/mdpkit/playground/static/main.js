@@ -63,7 +63,7 @@ function refused({ message }) {
 
 function waiting(isWaiting) {
   byId("waiting").hidden = !isWaiting;
-  byId("waiting").textContent = connection.frame?.compiling ? "Working. It will be faster once it has compiled…" : "Working…";
+  byId("waiting").textContent = connection.frame?.compiling ? "Working. This gets faster once it is compiled." : "Working…";
 }
 
 function redraw() {

@@ -13,19 +13,20 @@ export class Table {
   }
 
   draw(panel, { world, colours, layer, arrows, selected, active }) {
-    const number = (value) =>
+    const number = (value, best) =>
       value == null
         ? html("td", { class: "number" }, "–")
-        : html("td", { class: "number", style: { background: colours.value(value) } }, aligned(value, colours.size, 5));
+        : html("td", { class: `number${best ? " best" : ""}`, style: { background: colours.value(value) } }, aligned(value, colours.size, 5));
+    const isBest = (state, action) => arrows && panel.visits?.[state] !== 0 && (panel.best?.[state] >> action) & 1;
     const visits = layer === "visits" && panel.visits;
-    const policy = arrows && panel.best;
+    const policy = arrows && !panel.q && Boolean(panel.best); // among Q-values, the best is marked instead
     function numbers(state) {
       if (visits) return html("td", { class: "number", style: { background: colours.visited(visits[state]) } }, whole(visits[state]));
-      return panel.q ? panel.q[state].map(number) : number(panel.values?.[state]);
+      return panel.q ? panel.q[state].map((q, action) => number(q, isBest(state, action))) : number(panel.values?.[state]);
     }
     function actions(state) {
       if (world.terminal[state]) return "(ends)";
-      return panel.visits?.[state] === 0 ? "" : world.actions.filter((_, action) => (policy[state] >> action) & 1).join(", ");
+      return world.actions.filter((_, action) => isBest(state, action)).join(", ");
     }
     const row = (name, state) =>
       html(

@@ -19,8 +19,8 @@ const BUTTONS = {
   plan: [
     { title: "One state", unit: "state", amount: 1, key: "s", for: /value|in-place|q|sweeps|modified/ },
     { title: "Sweep", unit: "sweep", amount: 1, key: "e", for: /value|in-place|q|sweeps|modified/ },
-    { title: "Evaluate", unit: "phase", amount: 1, when: (coming) => coming !== "improve", for: /policy|modified/ },
-    { title: "Improve", unit: "phase", amount: 1, when: (coming) => coming === "improve", for: /policy|modified/ },
+    { title: "Evaluate", unit: "phase", amount: 1, key: "v", when: (coming) => coming !== "improve", for: /policy|modified/ },
+    { title: "Improve", unit: "phase", amount: 1, key: "i", when: (coming) => coming === "improve", for: /policy|modified/ },
     { title: "Solve", unit: "sweep", amount: 1_000_000, hint: "Run until it stops" },
   ],
   tiger: [],

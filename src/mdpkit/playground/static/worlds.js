@@ -119,6 +119,9 @@ export class WorldView {
     [...cards.values()].forEach(({ element }, at) => element.isConnected || byId("boards").insertBefore(element, byId("boards").children[at]));
     this.#cards = cards;
     byId("boards").classList.toggle("wide", wide);
+    // Three wide boards leave a gap in their two columns, which the chart fills.
+    if (wide && panels.length === 3) byId("boards").append(byId("curves"));
+    else byId("detail").before(byId("curves"));
     byId("painting").hidden = !grid;
     byId("layers").lastChild.hidden = byId("pad").hidden = mode === "plan";
     const button = (name, action) =>
