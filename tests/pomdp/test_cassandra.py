@@ -255,29 +255,8 @@ def test_wildcards_stay_sparse():
     assert len(model.mdp.next_states) == len(model.signals) == 90_000 and (model.rewards == 2).all()
 
 
-PARTS = [
-    *[
-        ":",
-        "*",
-        "#",
-        "\n",
-        "0",
-        "1",
-        "-1",
-        "0.5",
-        "1e999",
-        "nan",
-        "99999999999999999999",
-        "²",
-        "T:",
-        "O:",
-        "OO:",
-        "R:",
-        "start:",
-        "states:",
-        "include",
-    ]
-]
+PARTS = [":", "*", "#", "\n", "0", "1", "-1", "0.5", "1e999", "nan", "99999999999999999999", "²"]
+PARTS += ["T:", "O:", "OO:", "R:", "start:", "states:", "include"]
 PARTS += ["uniform", "identity", "reset", "observations:", "left", ""]
 
 

@@ -158,6 +158,22 @@ def test_running_out_of_memory_or_digits_ends_the_search(monkeypatch):
     assert not mk.solve(classic_tiger(), time_limit=np.inf).converged
 
 
+def test_a_huge_penalty_does_not_spoil_the_tolerance():
+    def value_at_a_lead_of(lead):  # by the gambler's ruin
+        wrong = 1 / (1 + (0.85 / 0.15) ** lead)
+        return 10 * (1 - wrong) - 1e9 * wrong - lead * (1 - 2 * wrong) / 0.7
+
+    solution = mk.solve(mk.worlds.tiger(penalty=1e9))
+    assert (
+        solution.lower <= max(map(value_at_a_lead_of, range(30))) <= solution.upper <= solution.lower + 1e-6
+    )
+
+
+def test_a_value_of_0_is_reached():
+    solution = mk.solve(mk.worlds.tiger(listen_cost=0, accuracy=0.5, discount=0.9))
+    assert solution.converged and solution.lower <= 0 <= solution.upper
+
+
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
 def test_the_scale_of_the_rewards_does_not_matter(scale):
     solution = mk.solve(mk.worlds.tiger(listen_cost=scale, prize=10 * scale, penalty=100 * scale))

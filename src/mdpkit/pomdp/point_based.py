@@ -78,7 +78,8 @@ class _Solver:
         self.reach = self._steps(1000)
         q = np.ascontiguousarray(baselines.qmdp_vectors(model, tol).T)
         vectors, actions = baselines.blind_vectors(self.dynamics, tol)
-        self.magnitude = max(np.abs(q).max(), np.abs(vectors).max())
+        self.greatest = max(q.max(), self.dynamics.rewards.max(), 0.0)
+        self.negligible = min(1e-6, 1e-10 * np.abs(self.dynamics.rewards).max())  # for a value of 0
         self.informed = informed.Informed(q, np.zeros((0, 0, 0)))
         self.start = sparse_beliefs(model.start[None])
         self.plans = lower.plans_from(self.dynamics, vectors, actions, self.start)
@@ -108,13 +109,21 @@ class _Solver:
         return sum(int(trial.counts[search.BACKUPS]) for trial in self.trials)
 
     @property
+    def magnitude(self) -> float:
+        """About the largest mean of the sizes of the terms that make up the bounds.
+
+        A huge penalty does not count: it enters a sum only as far as the gains, or the sum itself, show.
+        """
+        return float(2 * self.greatest + abs(self.lower))
+
+    @property
     def rounding(self) -> float:
         """What float64 may have added to either bound: a backup's error, times the backups that count."""
         return self._steps(1 + self.sweeps + self.backups) * rounding_of_a_backup(self.model, self.magnitude)
 
     @property
     def target(self) -> float:
-        return self.tol or default_tol(self.lower, self.upper, self.rounding)
+        return self.tol or float(max(default_tol(self.lower, self.upper, self.rounding), self.negligible))
 
     @property
     def toll(self) -> float:
