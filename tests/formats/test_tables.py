@@ -166,6 +166,19 @@ def test_similar_names_can_be_merged_or_kept(load):
         assert load(f"{HEADER}\nAa,go,aa,1,0\naa,go,Aa,1,1\n").states == ["Aa", "aa"]
 
 
+def test_a_misspelt_state_with_a_whole_action_is_pointed_out(load):
+    with pytest.warns(
+        mk.ModelWarning, match="line 8: nothing leads to the state 'wron'; did you mean 'worn'"
+    ):
+        load(MACHINE.replace("worn,replace", "wron,replace"))
+    assert not load(f"{HEADER}\nstage 1,begin,stage 2,1,0\nstage 2,wait,stage 2,1,0\n").notes
+
+
+def test_a_name_changed_by_a_spreadsheet_is_suggested(load):
+    with pytest.raises(mk.ModelError, match="did you mean '007'"):
+        load(f"{HEADER}\n007,go,7.0,1,0\n")
+
+
 def test_names_that_look_the_same_are_the_same(load):
     model = load(f"{HEADER}\ncafé x,go,cafe\u0301\u00a0x,1,0\n")
     assert model.states == ["café x"]

@@ -79,7 +79,7 @@ def _solve(model: MDP, args: argparse.Namespace) -> Solution:
 
 def solution_data(solution: Solution) -> dict[str, Any]:
     model = solution.model
-    states, actions = list(map(str, model.states)), [*model.actions, None]
+    states, actions = list(map(str, model.states)), [*map(_json_name, model.actions), None]
     data = {
         "values": dict(zip(states, solution.values.tolist(), strict=True)),
         "policy": dict(zip(states, map(actions.__getitem__, solution.policy.tolist()), strict=True)),
@@ -94,3 +94,7 @@ def solution_data(solution: Solution) -> dict[str, Any]:
     if solution.gain is not None:
         data["gain"] = dict(zip(states, solution.gain.tolist(), strict=True))
     return data
+
+
+def _json_name(name: Any) -> int | str:
+    return name if type(name) is int else str(name)

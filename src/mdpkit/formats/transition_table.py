@@ -1,6 +1,7 @@
 """A model from a table with one row for each transition."""
 
 import os
+import re
 import warnings
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -14,11 +15,13 @@ from mdpkit.formats.sources import read_table
 from mdpkit.formats.steps import Steps, known_as, read_steps
 from mdpkit.formats.table import Table
 from mdpkit.model.mdp import MDP
+from mdpkit.model.names import suggestion
 from mdpkit.model.transitions import from_transitions
 from mdpkit.model.types import Floats
 from mdpkit.model.validation import checked_discount, rounding_allowance
 
 TRANSITIONS = Schema(("state", "action", "next_state", "probability", "reward"), ("terminal",))
+TYPED_STATES = 1000  # a larger table is a program's work, and has no misspellings
 
 
 def from_table(
@@ -49,6 +52,7 @@ def from_table(
         reward, minimize = read_rewards(rows, minimize)
         steps = read_steps(rows, terminal, similar_names)
         steps.refuse_dead_ends("has no rows of its own")
+        notes = steps.notes + _stray_states(steps)
         kept = ~steps.terminal[steps.state] if steps.states.listed(terminal) else slice(None)
         try:
             model = from_transitions(
@@ -63,11 +67,11 @@ def from_table(
                 start=known_as(start, steps.states),
                 discount=discount,
                 minimize=minimize,
-                notes=steps.notes,
+                notes=notes,
             )
         except ModelError as error:
             raise _located(error, steps, probability) from None
-    for note in steps.notes:
+    for note in notes:
         warnings.warn(note, ModelWarning, stacklevel=2)
     return model
 
@@ -80,6 +84,21 @@ def read_rewards(table: Table, minimize: bool | None) -> tuple[Floats, bool]:
     """The reward or cost column, and whether to minimise it."""
     costs = "cost" in table.columns
     return table.numbers("cost" if costs else "reward"), costs if minimize is None else bool(minimize)
+
+
+def _stray_states(steps: Steps) -> tuple[str, ...]:
+    """A misspelt state with one whole action passes every check, but takes it from the real state."""
+    if not steps.table.from_file or len(steps.states) > TYPED_STATES:
+        return ()
+    notes = []
+    letters = [re.sub(r"\d", "", name) for name in steps.states]
+    for stray in np.setdiff1d(steps.state, steps.next_state)[:10].tolist():
+        name, own = steps.states[stray], steps.state == stray
+        lacking = np.setdiff1d(steps.state, steps.state[np.isin(steps.action, steps.action[own])]).tolist()
+        others = (steps.states[at] for at in lacking if letters[at] != letters[stray])
+        if near := suggestion(name, others, cutoff=0.75):
+            notes.append(f"{steps.table.place(int(own.argmax()))}: nothing leads to the state {name!r}{near}")
+    return tuple(notes)
 
 
 def _located(error: ModelError, steps: Steps, probability: Floats) -> ModelError:

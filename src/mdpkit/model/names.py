@@ -107,5 +107,12 @@ def suggestion(name: Any, known: Iterable[Any], cutoff: float = 0.6) -> str:
     from difflib import get_close_matches
 
     by_text = {str(other).casefold(): other for other in islice(known, SUGGESTION_POOL)}
-    nearest = get_close_matches(str(name).casefold(), by_text, n=1, cutoff=cutoff)
+    text = str(name).casefold()
+    nearest = [other for other in by_text if _without_zeros(other) == _without_zeros(text)]
+    nearest = nearest or get_close_matches(text, by_text, n=1, cutoff=cutoff)
     return f"; did you mean {by_text[nearest[0]]!r}?" if nearest else ""
+
+
+def _without_zeros(text: str) -> str:
+    """The same for 7, 007 and 7.0, which spreadsheets turn into each other."""
+    return text.removesuffix(".0").lstrip("0")
