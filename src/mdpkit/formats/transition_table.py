@@ -52,7 +52,7 @@ def from_table(
         reward, minimize = read_rewards(rows, minimize)
         steps = read_steps(rows, terminal, similar_names)
         steps.refuse_dead_ends("has no rows of its own")
-        notes = steps.notes + _stray_states(steps)
+        notes = steps.notes + (() if similar_names == "keep" else _stray_states(steps))
         kept = ~steps.terminal[steps.state] if steps.states.listed(terminal) else slice(None)
         try:
             model = from_transitions(

@@ -55,10 +55,9 @@ def from_transitions(
                 raise ModelError(
                     f"{names.kind} {extreme} is out of range: there are {len(names)} {names.kind}s"
                 )
-    listed = _Listed(
-        *(read_only(np.ascontiguousarray(each, np.int32)) for each in (state, action, next_state)),
-        *(read_only(np.ascontiguousarray(each, np.float64)) for each in (probability, reward)),
-    )
+    columns: list[Any] = [np.ascontiguousarray(each, np.int32) for each in (state, action, next_state)]
+    columns += [np.ascontiguousarray(each, np.float64) for each in (probability, reward)]
+    listed = _Listed._make(map(read_only, columns))
     if (pairs := _count_pairs(listed, len(states))) == UNSORTED:
         order = stable_order(listed.state * np.int64(len(actions)) + listed.action)
         listed = _Listed(*(_reordered(column, order) for column in listed))
