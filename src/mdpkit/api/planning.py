@@ -113,11 +113,11 @@ def solve(  # type: ignore[misc]
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,
     )
-    _check_request(model, request)
     if at_scale or isinstance(model, Outline):
         from mdpkit.scale import solving
 
-        return solving.solve(model, request)
+        return solving.solve(model, request, _check_request)
+    _check_request(model, request)
     return drive(request.stages(model), time_limit, progress)
 
 

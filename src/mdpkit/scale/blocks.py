@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.jit import inline, kernel
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Floats, Indices, Integers
+from mdpkit.planning.backup import larger, smaller
 
 BY_PAIR = ("pair_actions", "rewards")
 BY_TRANSITION = ("next_states", "probabilities", "transition_rewards")
-MASK = 2**63 - 1
 
 
 class Block(NamedTuple):
@@ -70,27 +70,28 @@ def back_up(
             if q > best:
                 best, choice = q, pair
         switches += block.pair_actions[choice] != actions[state]
-        least, greatest = min(least, best - old[state]), max(greatest, best - old[state])
-        size = max(size, max(abs(best), abs(old[state])))
+        least, greatest = smaller(best - old[state], least), larger(best - old[state], greatest)
+        size = larger(larger(abs(best), abs(old[state])), size)
         out[state], actions[state] = best, block.pair_actions[choice]
     return least, greatest, size, switches
 
 
 def checksum(block: Block, first_state: int, count: int, positions: Indices | None = None) -> int:
-    """A sum of one hash for each state, so that it does not depend on how the states are divided.
+    """A sum, modulo 2^64, of a hash of each state, so that it is the same however the states are divided.
 
     `positions` translates `next_states`, if those have been renumbered.
     """
-    rewards, chances = block.rewards.view(np.int64), block.probabilities.view(np.int64)
+    rewards, chances = block.rewards.view(np.uint64), block.probabilities.view(np.uint64)
     positions = block.next_states[:0] if positions is None else positions
-    return _checksum(block, rewards, chances, positions, first_state, count)
+    # Always compiled, since it relies on arithmetic that wraps round.
+    return int(_checksum.compiled(block, rewards, chances, positions, first_state, count))
 
 
 @kernel
 def _checksum(
-    block: Block, rewards: Integers, chances: Integers, positions: Indices, first_state: int, count: int
-) -> int:
-    total = 0
+    block: Block, rewards: Any, chances: Any, positions: Indices, first_state: int, count: int
+) -> Any:
+    total = np.uint64(0)
     for state in range(count):
         mixed = _mixed(1, first_state + state)
         for pair in range(block.first_pair[state], block.first_pair[state + 1]):
@@ -98,12 +99,12 @@ def _checksum(
             for entry in range(block.first_transition[pair], block.first_transition[pair + 1]):
                 target = positions[block.next_states[entry]] if len(positions) else block.next_states[entry]
                 mixed = _mixed(mixed, _mixed(target + 1, chances[entry]))
-        total = (total + mixed) & MASK
+        total += mixed
     return total
 
 
 @inline
-def _mixed(mixed: int, number: int) -> int:
-    """The mask makes Python's integers wrap round as compiled ones do."""
-    mixed = ((mixed * 0x2545F4914F6CDD1D) ^ number ^ (number >> 31)) * 0x5851F42D4C957F2D & MASK
-    return mixed ^ (mixed >> 29)
+def _mixed(one: Any, other: Any) -> Any:
+    mixed = np.uint64(one) * np.uint64(0x2545F4914F6CDD1D) ^ np.uint64(other)
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x5851F42D4C957F2D)
+    return mixed ^ mixed >> np.uint64(29)

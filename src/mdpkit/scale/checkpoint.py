@@ -18,7 +18,6 @@ from mdpkit.model.types import Floats
 from mdpkit.planning.accuracy import Reached
 from mdpkit.planning.driver import Stage, check_positive
 from mdpkit.planning.solution import Solution
-from mdpkit.scale.blocks import MASK
 from mdpkit.scale.outline import Outline
 from mdpkit.scale.team import Team
 
@@ -41,7 +40,7 @@ class Checkpoint:
 
     def resumed(self, model: MDP | Outline, checksum: int) -> Floats | None:
         """The saved values, if there is a file. `checksum` is that of this rank's rows."""
-        digest = sum(self.team.objects(checksum)) & MASK
+        digest = sum(self.team.objects(checksum)) % 2**64
         aim = "cost" if model.minimize else "reward"
         self.identity = (
             f"{len(model.states):,} states, {aim} at discount {model.discount}, checksum {digest:x}"

@@ -52,7 +52,7 @@ class Operator(ABC):
         """Of this rank's rows."""
 
     def largest(self, numbers: Floats) -> float:
-        return float(self.team.numbers(max(numbers.max(initial=0), -numbers.min(initial=0))).max())
+        return float(self.team.numbers(numbers.max(initial=0), -numbers.min(initial=0)).max())
 
     def total(self, numbers: Floats) -> float:
         return float(self.team.numbers(numbers.sum()).sum())

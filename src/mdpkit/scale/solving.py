@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
@@ -30,9 +30,12 @@ from mdpkit.scale.team import Ranks, Team, team_of
 USABLE_MEMORY = 0.75  # of what is free
 
 
-def solve(model: MDP | Outline, request: Request) -> Solution:
+def solve(model: MDP | Outline, request: Request, *checks: Callable[[object, Request], None]) -> Solution:
+    """The caller's `checks` run here, so that a rank that fails them leaves no other waiting."""
     team = team_of(model.comm if request.comm is None and isinstance(model, Share) else request.comm)
     with team.together():
+        for check in checks:
+            check(model, request)
         _check(model, request, team)
         if request.method is not None:
             whole = model if isinstance(model, MDP) else model.stored()
