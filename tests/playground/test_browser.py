@@ -28,12 +28,16 @@ def cell(page, panel, state):
     return page.locator(f'[data-panel="{panel}"] [data-state="{state}"]')
 
 
-def click(page, panel, state):
+def centre(page, panel, state):
     box = page.evaluate(
         "(q) => document.querySelector(q).getBoundingClientRect().toJSON()",
         f'[data-panel="{panel}"] [data-state="{state}"]',
     )
-    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def click(page, panel, state):
+    page.mouse.click(*centre(page, panel, state))
 
 
 def written(value, decimals=3):
@@ -195,6 +199,29 @@ def test_painting_and_sharing(visit, address, tmp_path):
     page.keyboard.press("Escape")
     press(page, "Episode")
     expect(page.locator("#counts")).to_contain_text("102 episodes")
+
+
+def test_dragging_a_wall_and_editing_while_it_plays(visit, address):
+    page = visit(address)
+    page.locator("#set-world").select_option("Empty room")
+    expect(cell(page, "optimal", "7,5")).to_have_text("+1")
+    press(page, "Wall")
+    page.mouse.move(*centre(page, "optimal", "3,0"))
+    page.mouse.down()
+    page.mouse.move(*centre(page, "optimal", "3,4"))
+    page.mouse.up()
+    expect(page.locator('[data-panel="optimal"] [data-state^="3,"]')).to_have_count(1)
+    press(page, "Back")
+    expect(page.locator('[data-panel="optimal"] [data-state^="3,"]')).to_have_count(6)
+
+    press(page, "Play")
+    expect(page.locator("#counts")).not_to_contain_text(" 0 steps")
+    type_in(page, "Slip", 0.5)
+    room = mk.gridworld([".......G", *["........"] * 5], discount=0.9, slip=0.5)
+    expect(cell(page, "optimal", "0,0").locator(".number")).to_have_text(
+        written(mk.solve(room).value("0,0"), 2)
+    )
+    expect(page.locator("#play")).to_have_text("Pause")
 
 
 def test_a_scene_survives_a_reload_and_being_dropped_by_the_server(visit, address):

@@ -80,7 +80,7 @@ class Scene:
 
     learner: str = _setting("monte-carlo", Choice("Learner", LEARNERS))
     rival: str = _setting("td", Choice("Compare with", {"none": "Nothing"} | LEARNERS))
-    follow: str = _setting("optimal", Choice("Policy", {"optimal": "Optimal", "uniform": "Random moves"}))
+    follow: str = _setting("optimal", Choice("Policy", {"optimal": "Optimal", "uniform": "Random"}))
     explore: str = _setting("epsilon", Choice("Exploration", STRATEGIES))
     epsilon: float = _chance("Epsilon", 0.1)
     temperature: float = _amount("Temperature", 0.2, (0.01, 2, 0.01))

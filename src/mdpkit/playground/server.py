@@ -29,9 +29,9 @@ def serve(catalogue: Catalogue, port: int | None, announce: Callable[[str], obje
     with _listener(port) as listener, suppress(KeyboardInterrupt):
         # Without this, a small answer can wait 40 ms for the acknowledgement of its headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        warmer.start()
+        announce(f"http://{HOST}:{listener.getsockname()[1]}/")
         try:
-            announce(f"http://{HOST}:{listener.getsockname()[1]}/")
+            warmer.start()
             uvicorn.Server(config).run([listener])
         finally:
             warmer.stop()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -36,11 +37,16 @@ class Puzzle:
 
     @cached_property
     def answer(self) -> tuple[Any, str]:
-        """The solution, or None and the reason."""
+        """The solution, if there is one, and anything that is wrong with it."""
         try:
-            return mk.solve(self.model, tol=TOL, time_limit=TIME_LIMIT), ""
+            solution = mk.solve(self.model, tol=TOL, time_limit=TIME_LIMIT)
         except (ModelError, NotConverged) as error:
             return None, str(error)
+        rough = (
+            f"the solver stopped after {TIME_LIMIT:g} s, so these values are those of the best policy found; "
+            f"the optimal one may do better by up to {solution.error_bound:.3g} from the start"
+        )
+        return solution, "" if solution.converged else rough
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -142,7 +148,7 @@ class Game:
         if solution is not None:
             view |= {
                 "q": list(solution.q_values(self.belief).values()),
-                "bounds": [solution.lower, solution.upper],
+                "bounds": [end if math.isfinite(end) else None for end in (solution.lower, solution.upper)],
             }
             if len(self.belief) == 2:
                 shown = slice(None, None, 1 + len(solution.vectors) // SHOWN_VECTORS)

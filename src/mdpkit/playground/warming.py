@@ -42,6 +42,8 @@ class Warmer:
         self._stopped, self._lock = False, Lock()
 
     def start(self) -> None:
+        with without_compiling():  # the imports that a first scene needs, while the browser is starting
+            Session(Catalogue(), {})
         Thread(target=self._work, name="mdpkit-warming", daemon=True).start()
 
     def stop(self) -> None:

@@ -21,7 +21,10 @@ export class Board {
     this.surface = html(
       "div",
       { class: "surface", tabindex: 0, role: "application", "aria-roledescription": "grid world" },
-      this.canvas, this.labels, this.cursor, this.walker,
+      this.canvas,
+      this.labels,
+      this.cursor,
+      this.walker,
     );
     this.element = html("div", { class: "board" }, this.surface);
 
@@ -29,7 +32,8 @@ export class Board {
     this.surface.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
       this.surface.setPointerCapture(event.pointerId);
-      touched((last = this.#cellAt(event)), false);
+      last = this.#cellAt(event);
+      touched(last, false);
     });
     this.surface.addEventListener("pointermove", (event) => {
       if (!this.surface.hasPointerCapture(event.pointerId)) return;
@@ -48,7 +52,10 @@ export class Board {
     this.surface.style.setProperty("--cell", `${this.#size}px`);
     this.surface.classList.toggle("roomy", this.#size >= ROOM_FOR_A_NUMBER);
     this.#paint(panel, look);
-    fill(this.labels, this.#size < ROOM_FOR_A_NUMBER ? [] : layout.states.map((_, at) => this.#label(at, panel, look)));
+    fill(
+      this.labels,
+      this.#size < ROOM_FOR_A_NUMBER ? [] : layout.states.map((_, at) => this.#label(at, panel, look)),
+    );
     const selected = layout.cells.find((cell) => cell.name === look.selected);
     this.cursor.hidden = !selected;
     this.cursor.classList.toggle("active", look.active);
@@ -60,7 +67,8 @@ export class Board {
     const size = this.#size;
     const [width, height] = [layout.columns * size, layout.rows * size];
     const [across, down] = [width, height].map((length) => Math.round(length * devicePixelRatio));
-    if (this.canvas.width !== across || this.canvas.height !== down) Object.assign(this.canvas, { width: across, height: down });
+    if (this.canvas.width !== across || this.canvas.height !== down)
+      Object.assign(this.canvas, { width: across, height: down });
     Object.assign(this.surface.style, { width: `${width}px`, height: `${height}px` });
 
     // One unit is one cell.
@@ -76,20 +84,24 @@ export class Board {
       pen.fillStyle = cellColour(panel, state, kind, layer, colours);
       pen.fillRect(column, row, 1, 1);
       if (panel.q && !kind.terminal) {
-        panel.q[state].forEach((q, action) => wedge(pen, cell, action, q == null ? colours.line : colours.value(q)));
+        panel.q[state].forEach((q, action) =>
+          wedge(pen, cell, action, q == null ? colours.line : colours.value(q)),
+        );
         if (size >= 16) [0, 1].forEach((side) => line(lines, column + side, row, column + 1 - side, row + 1));
       }
       if (kind.terminal) marks.roundRect(column + 0.1, row + 0.1, 0.8, 0.8, 0.06);
       else if (size < ROOM_FOR_A_NUMBER && kind.reward != null) circle(marks, cell, 0.42);
       const numbered = size >= (panel.q ? ROOM_FOR_FOUR : ROOM_FOR_A_NUMBER);
-      if (arrows && seen && panel.best) arrowheads(pointers, cell, panel.best[state], numbered && !panel.q, numbered);
+      if (arrows && seen && panel.best)
+        arrowheads(pointers, cell, panel.best[state], numbered && !panel.q, numbered);
     });
     if (size >= 8) {
       for (let row = 1; row < layout.rows; row++) line(lines, 0, row, layout.columns, row);
       for (let column = 1; column < layout.columns; column++) line(lines, column, 0, column, layout.rows);
     }
     stroke(pen, lines, colours.line, pixel * (size >= 30 ? 2 : size >= 16 ? 1 : 0.5));
-    if (size < ROOM_FOR_A_NUMBER && world.starts.length < 5) world.starts.forEach((state) => circle(marks, layout.states[state], 0.42));
+    if (size < ROOM_FOR_A_NUMBER && world.starts.length < 5)
+      world.starts.forEach((state) => circle(marks, layout.states[state], 0.42));
     pen.globalAlpha = 0.6;
     stroke(pen, marks, colours.ink, pixel * 1.25);
     pen.globalAlpha = 0.72;
@@ -105,13 +117,17 @@ export class Board {
     const [path, rings] = [new Path2D(), new Path2D()];
     const offset = this.#size >= ROOM_FOR_A_NUMBER ? 0.2 : 0.5; // where the walker stands in its cell
     for (const [from, , to] of trail.length > 1 ? trail : []) {
-      line(path, ...[states[from], states[to]].flatMap(({ row, column }) => [column + offset, row + 1 - offset]));
+      line(
+        path,
+        ...[states[from], states[to]].flatMap(({ row, column }) => [column + offset, row + 1 - offset]),
+      );
     }
     pen.lineCap = "round";
     pen.globalAlpha = 0.55;
     stroke(pen, path, colour, Math.min(3, this.#size / 4) / this.#size);
     pen.globalAlpha = 1;
-    for (const state of updated) rings.roundRect(states[state].column + 0.04, states[state].row + 0.04, 0.92, 0.92, 0.05);
+    for (const state of updated)
+      rings.roundRect(states[state].column + 0.04, states[state].row + 0.04, 0.92, 0.92, 0.05);
     stroke(pen, rings, colour, 2 / this.#size);
   }
 
@@ -127,14 +143,23 @@ export class Board {
     } else if (panel.q) {
       const best = (action) => (panel.best?.[state] >> action) & 1 && panel.visits?.[state] !== 0;
       const number = (q, action) =>
-        q != null && html("span", { class: `q q${action}${best(action) ? " best" : ""}` }, aligned(q, colours.size, 3));
+        q != null &&
+        html("span", { class: `q q${action}${best(action) ? " best" : ""}` }, aligned(q, colours.size, 3));
       if (this.#size >= ROOM_FOR_FOUR) parts.push(panel.q[state].map(number));
     } else if (panel.values) {
       const unseen = panel.visits?.[state] === 0;
-      parts.push(html("span", { class: `number${unseen ? " unseen-state" : ""}` }, aligned(panel.values[state], colours.size, digits)));
+      parts.push(
+        html(
+          "span",
+          { class: `number${unseen ? " unvisited" : ""}` },
+          aligned(panel.values[state], colours.size, digits),
+        ),
+      );
     }
-    if (!kind.terminal && kind.reward != null) parts.push(html("small", { class: "reward", title: kind.name || null }, signed(kind.reward)));
-    if (world.starts.includes(state)) parts.push(html("small", { class: "start" }, this.#size >= 60 ? "start" : "S"));
+    if (!kind.terminal && kind.reward != null)
+      parts.push(html("small", { class: "reward", title: kind.name || null }, signed(kind.reward)));
+    if (world.starts.includes(state))
+      parts.push(html("small", { class: "start" }, this.#size >= 60 ? "start" : "S"));
     return html("div", { "data-state": cell.name, style: { translate: this.#place(cell) } }, parts);
   }
 
@@ -153,8 +178,16 @@ export class Board {
       if (from === to) frames.push({ translate: this.#place(states[from], STEPS[action]), opacity: 1 });
       frames.push({ translate: this.#place(states[to]), opacity: 1 });
     }
-    if (ended) frames.push({ ...frames.at(-1), opacity: 0, offset: 0.9 }, { translate: rest, opacity: 0, offset: 0.91 }, { translate: rest, opacity: 1 });
-    this.animation = this.walker.animate(frames, { duration, easing: trail.length > 1 ? "linear" : "ease-out" });
+    if (ended)
+      frames.push(
+        { ...frames.at(-1), opacity: 0, offset: 0.9 },
+        { translate: rest, opacity: 0, offset: 0.91 },
+        { translate: rest, opacity: 1 },
+      );
+    this.animation = this.walker.animate(frames, {
+      duration,
+      easing: trail.length > 1 ? "linear" : "ease-out",
+    });
   }
 
   #place({ row, column }, [across, down] = [0, 0]) {
@@ -218,6 +251,12 @@ function wedge(pen, cell, action, colour) {
 /** Arrows make way for numbers: at the edges around one number, and at the centre between four. */
 function arrowheads(path, cell, best, atEdges, numbered) {
   const tied = best & (best - 1);
-  const shape = atEdges ? [0.44, 0.33, 0.085] : numbered ? [0.115, 0.045, 0.045] : tied ? [0.4, 0.12, 0.14] : [0.28, -0.2, 0.2];
+  const shape = atEdges
+    ? [0.44, 0.33, 0.085]
+    : numbered
+      ? [0.115, 0.045, 0.045]
+      : tied
+        ? [0.4, 0.12, 0.14]
+        : [0.28, -0.2, 0.2];
   STEPS.forEach((_, action) => (best >> action) & 1 && triangle(path, cell, action, ...shape));
 }

@@ -30,7 +30,8 @@ export function chart({ width, height, x, y, xLabel, title }, draw) {
   const across = (value) => MARGIN.left + x.part(value) * (right - MARGIN.left);
   const down = (value) => bottom - y.part(value) * (bottom - MARGIN.top);
   const label = (left, top, anchor, text) => svg("text", { x: left, y: top, "text-anchor": anchor }, text);
-  const tick = (value) => (value >= 1e4 && value < 1e7 && value % 1e3 === 0 ? `${value / 1e3}k` : precise(value, 6));
+  const tick = (value) =>
+    value >= 1e4 && value < 1e7 && value % 1e3 === 0 ? `${value / 1e3}k` : precise(value, 6);
   return svg(
     "svg",
     { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
@@ -40,12 +41,22 @@ export function chart({ width, height, x, y, xLabel, title }, draw) {
     ]),
     x.ticks.map((value) => label(across(value), bottom + 16, "middle", tick(value))),
     label((MARGIN.left + right) / 2, height - 3, "middle", xLabel),
-    svg("svg", { y: MARGIN.top - 5, height: bottom - MARGIN.top + 10, viewBox: `0 ${MARGIN.top - 5} ${width} ${bottom - MARGIN.top + 10}` },
-      draw((a, b) => [across(a), down(b)])),
+    svg(
+      "svg",
+      {
+        y: MARGIN.top - 5,
+        height: bottom - MARGIN.top + 10,
+        viewBox: `0 ${MARGIN.top - 5} ${width} ${bottom - MARGIN.top + 10}`,
+      },
+      draw((a, b) => [across(a), down(b)]),
+    ),
   );
 }
 
 export const polyline = (points, className) =>
-  svg("polyline", { class: className, points: points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join(" ") });
+  svg("polyline", {
+    class: className,
+    points: points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join(" "),
+  });
 
 export const dot = ([cx, cy], className) => svg("circle", { class: className, cx, cy, r: 3.5 });

@@ -7,16 +7,46 @@ const SHADES = 64;
 
 const THEMES = {
   light: {
-    good: [[246, 246, 243], [163, 219, 205], [62, 176, 155]],
-    bad: [[246, 246, 243], [247, 190, 168], [232, 116, 86]],
-    visits: [[246, 246, 243], [203, 196, 242], [143, 128, 226]],
-    ink: "#17202b", line: "#ffffff", wall: "#56606e", faint: "rgb(23 32 43 / 0.16)",
+    good: [
+      [246, 246, 243],
+      [163, 219, 205],
+      [62, 176, 155],
+    ],
+    bad: [
+      [246, 246, 243],
+      [247, 190, 168],
+      [232, 116, 86],
+    ],
+    visits: [
+      [246, 246, 243],
+      [203, 196, 242],
+      [143, 128, 226],
+    ],
+    ink: "#17202b",
+    line: "#ffffff",
+    wall: "#56606e",
+    faint: "rgb(23 32 43 / 0.16)",
   },
   dark: {
-    good: [[39, 45, 55], [25, 87, 82], [16, 128, 110]],
-    bad: [[39, 45, 55], [112, 58, 51], [184, 76, 52]],
-    visits: [[39, 45, 55], [70, 64, 128], [108, 92, 208]],
-    ink: "#f1f4f8", line: "#191d25", wall: "#727c8c", faint: "rgb(255 255 255 / 0.18)",
+    good: [
+      [39, 45, 55],
+      [25, 87, 82],
+      [16, 128, 110],
+    ],
+    bad: [
+      [39, 45, 55],
+      [112, 58, 51],
+      [184, 76, 52],
+    ],
+    visits: [
+      [39, 45, 55],
+      [70, 64, 128],
+      [108, 92, 208],
+    ],
+    ink: "#f1f4f8",
+    line: "#191d25",
+    wall: "#727c8c",
+    faint: "rgb(255 255 255 / 0.18)",
   },
 };
 
@@ -41,7 +71,10 @@ export function palette({ scale: [low, high], world }) {
   const size = Math.max(-low, high) || 1;
   const [least, most] = [Math.min(low, -size / 10), Math.max(high, size / 10)];
   return {
-    ...theme, low, high, size,
+    ...theme,
+    low,
+    high,
+    size,
     value: (value) => (value < 0 ? shade(below, value / least) : shade(above, value / most)),
     visited: (count) => shade(visits, Math.log1p(count) / Math.log1p(MOST_VISITS)),
   };
@@ -52,6 +85,7 @@ export function showScale(element, colours, layer) {
   const colourAt = (part) =>
     layer === "visits" ? colours.visited(MOST_VISITS ** part - 1) : colours.value(low + part * (high - low));
   const stops = Array.from({ length: 25 }, (_, stop) => colourAt(stop / 24));
-  const [first, last] = layer === "visits" ? ["0", "100,000 visits, log scale"] : [precise(low, 3), precise(high, 3)];
+  const [first, last] =
+    layer === "visits" ? ["0", "100,000 visits, log scale"] : [precise(low, 3), precise(high, 3)];
   fill(element, first, html("span", { style: { background: `linear-gradient(to right, ${stops})` } }), last);
 }

@@ -10,7 +10,11 @@ export class Refusal extends Error {
 const GONE = 410;
 
 async function post(path, body) {
-  const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const request = {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const response = await fetch(path, request).catch(() => {
     throw new Refusal("the server is not answering; start it again with mdpkit play");
   });

@@ -32,15 +32,21 @@ let toastTimer = null;
 
 function drawn(frame, command) {
   const { mode, world } = frame.scene;
-  const isNew = subject !== (subject = `${mode} ${world}`);
+  const isNew = subject !== `${mode} ${world}`;
+  subject = `${mode} ${world}`;
   showMode(mode);
   byId("mdp").hidden = mode === "tiger";
   byId("tiger").hidden = mode !== "tiger";
   byId("problem").hidden = !frame.problem;
-  if (byId("problem").textContent !== sentence(frame.problem)) byId("problem").textContent = sentence(frame.problem);
+  if (byId("problem").textContent !== sentence(frame.problem))
+    byId("problem").textContent = sentence(frame.problem);
   transport.draw(frame, command);
   settings.draw(frame);
-  if (isNew) worlds.measure();
+  if (isNew) {
+    // Under the boards, a message that comes and goes does not move them from under the brush.
+    byId(mode === "tiger" ? "tiger" : "boards").after(byId("problem"));
+    worlds.measure();
+  }
   viewOf(frame).draw(frame, walkingTime(frame, command));
   if (isNew && mode !== "tiger") worlds.selectFirst(frame);
   if (!["look", "replay"].includes(command.do)) sharing.changed();
@@ -63,7 +69,9 @@ function refused({ message }) {
 
 function waiting(isWaiting) {
   byId("waiting").hidden = !isWaiting;
-  byId("waiting").textContent = connection.frame?.compiling ? "Working. This gets faster once it is compiled." : "Working…";
+  byId("waiting").textContent = connection.frame?.compiling
+    ? "Working. This gets faster once it is compiled."
+    : "Working…";
 }
 
 function redraw() {
@@ -85,7 +93,8 @@ async function open() {
 
 addEventListener("keydown", (event) => {
   const { target, key, ctrlKey, metaKey, altKey } = event;
-  const ownsKey = target.closest("select, dialog, [type=number]") || (target.type === "range" && key.startsWith("Arrow"));
+  const ownsKey =
+    target.closest("select, dialog, [type=number]") || (target.type === "range" && key.startsWith("Arrow"));
   if (!connection.frame || ownsKey || ctrlKey || metaKey || altKey) return;
   if (viewOf(connection.frame).pressed(event) || transport.pressed(event)) event.preventDefault();
 });

@@ -1,8 +1,21 @@
 // A grid's map as cells, and the edits that the brushes make to it.
 
-export const STEPS = [[0, -1], [0, 1], [1, 0], [-1, 0]]; // up, down, right, left: the model's order
+export const STEPS = [
+  [0, -1],
+  [0, 1],
+  [1, 0],
+  [-1, 0],
+]; // up, down, right, left: the model's order
 
-const PLAIN = { name: "", wall: false, start: false, terminal: false, absorbing: false, reward: null, collision_reward: null };
+const PLAIN = {
+  name: "",
+  wall: false,
+  start: false,
+  terminal: false,
+  absorbing: false,
+  reward: null,
+  collision_reward: null,
+};
 const SYMBOLS = [..."ABCDEFHIJKLMNOPQRTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"];
 
 const rowsOf = (grid) => grid.map.split("\n").map((row) => [...row]);
@@ -17,24 +30,41 @@ export function layoutOf(grid, defaults) {
       return { row, column, name, kind: kinds[symbol] };
     }),
   );
-  return { rows: rows.length, columns: rows[0].length, cells, states: cells.filter((cell) => !cell.kind.wall) };
+  return {
+    rows: rows.length,
+    columns: rows[0].length,
+    cells,
+    states: cells.filter((cell) => !cell.kind.wall),
+  };
 }
 
 export function brushKind(brush, reward) {
-  const kinds = { wall: { wall: true }, start: { start: true }, reward: { reward }, exit: { terminal: true, reward } };
+  const kinds = {
+    wall: { wall: true },
+    start: { start: true },
+    reward: { reward },
+    exit: { terminal: true, reward },
+  };
   return { ...PLAIN, ...kinds[brush] };
 }
 
-export const sameKind = (one, other) => Object.keys(PLAIN).every((key) => key === "name" || one[key] === other[key]);
+export const sameKind = (one, other) =>
+  Object.keys(PLAIN).every((key) => key === "name" || one[key] === other[key]);
 
 /** The grid's settings with `kind` at a cell. There is one start, so painting it moves it. */
 export function painted(grid, defaults, { row, column }, kind) {
-  return edited(grid, defaults, (rows, symbolFor, kinds) => {
-    const clear = (symbol) => (kinds[symbol].start ? symbolFor({ ...kinds[symbol], name: "", start: false }) : symbol);
-    const changed = kind.start ? rows.map((symbols) => symbols.map(clear)) : rows;
-    changed[row][column] = symbolFor(kind);
-    return changed;
-  }, kind.start ? { start: null } : {});
+  return edited(
+    grid,
+    defaults,
+    (rows, symbolFor, kinds) => {
+      const clear = (symbol) =>
+        kinds[symbol].start ? symbolFor({ ...kinds[symbol], name: "", start: false }) : symbol;
+      const changed = kind.start ? rows.map((symbols) => symbols.map(clear)) : rows;
+      changed[row][column] = symbolFor(kind);
+      return changed;
+    },
+    kind.start ? { start: null } : {},
+  );
 }
 
 /** The bottom left corner stays put, so that cells keep their names. */
@@ -42,7 +72,8 @@ export function resized(grid, defaults, size) {
   return edited(grid, defaults, (rows, symbolFor) => {
     const { height = rows.length, width = rows[0].length } = size;
     const free = symbolFor(PLAIN);
-    const row = (_, at) => Array.from({ length: width }, (_, column) => rows[rows.length - height + at]?.[column] ?? free);
+    const row = (_, at) =>
+      Array.from({ length: width }, (_, column) => rows[rows.length - height + at]?.[column] ?? free);
     return Array.from({ length: height }, row);
   });
 }
@@ -58,7 +89,9 @@ function edited(grid, defaults, edit, more = {}) {
     kinds[symbol] = legend[symbol] = kind;
     return symbol;
   }
-  const map = edit(rowsOf(grid), symbolFor, kinds).map((row) => row.join("")).join("\n");
+  const map = edit(rowsOf(grid), symbolFor, kinds)
+    .map((row) => row.join(""))
+    .join("\n");
   const used = Object.entries(legend).filter(([symbol]) => map.includes(symbol));
   return { grid: { map, legend: Object.fromEntries(used), ...more } };
 }

@@ -8,9 +8,12 @@ const MARK = "#scene=";
 const through = (bytes, transform) => new Blob([bytes]).stream().pipeThrough(transform);
 
 async function linkTo(chapters) {
-  const packed = await new Response(through(JSON.stringify(chapters), new CompressionStream("deflate"))).arrayBuffer();
+  const packed = await new Response(
+    through(JSON.stringify(chapters), new CompressionStream("deflate")),
+  ).arrayBuffer();
   const letters = btoa(Array.from(new Uint8Array(packed), (byte) => String.fromCharCode(byte)).join(""));
-  return new URL(MARK + letters.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", ""), location.href).href;
+  return new URL(MARK + letters.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", ""), location.href)
+    .href;
 }
 
 export const hasLink = () => location.hash.startsWith(MARK);
@@ -24,7 +27,9 @@ export async function linkedChapters() {
   try {
     const letters = atob(location.hash.slice(MARK.length).replaceAll("-", "+").replaceAll("_", "/"));
     const packed = Uint8Array.from(letters, (letter) => letter.charCodeAt(0));
-    const chapters = await new Response(through(packed, new DecompressionStream("deflate")).pipeThrough(bounded)).json();
+    const chapters = await new Response(
+      through(packed, new DecompressionStream("deflate")).pipeThrough(bounded),
+    ).json();
     return chapters.length > 0 && chapters.every(({ moves }) => moves.every(Array.isArray)) ? chapters : null;
   } catch {
     return null;
@@ -43,7 +48,11 @@ export class Sharing {
   constructor(connection, pause) {
     this.connection = connection;
     const say = (text) => (byId("shared").textContent = text);
-    const copy = (text) => navigator.clipboard.writeText(text).then(() => say("Copied."), () => say("Select the text to copy it."));
+    const copy = (text) =>
+      navigator.clipboard.writeText(text).then(
+        () => say("Copied."),
+        () => say("Select the text to copy it."),
+      );
     const actions = {
       "copy-link": () => copy(byId("link").value),
       "copy-python": () => copy(byId("python").textContent),

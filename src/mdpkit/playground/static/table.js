@@ -16,13 +16,25 @@ export class Table {
     const number = (value, best) =>
       value == null
         ? html("td", { class: "number" }, "–")
-        : html("td", { class: `number${best ? " best" : ""}`, style: { background: colours.value(value) } }, aligned(value, colours.size, 5));
-    const isBest = (state, action) => arrows && panel.visits?.[state] !== 0 && (panel.best?.[state] >> action) & 1;
+        : html(
+            "td",
+            { class: `number${best ? " best" : ""}`, style: { background: colours.value(value) } },
+            aligned(value, colours.size, 5),
+          );
+    const isBest = (state, action) =>
+      arrows && panel.visits?.[state] !== 0 && (panel.best?.[state] >> action) & 1;
     const visits = layer === "visits" && panel.visits;
     const policy = arrows && !panel.q && Boolean(panel.best); // among Q-values, the best is marked instead
     function numbers(state) {
-      if (visits) return html("td", { class: "number", style: { background: colours.visited(visits[state]) } }, whole(visits[state]));
-      return panel.q ? panel.q[state].map((q, action) => number(q, isBest(state, action))) : number(panel.values?.[state]);
+      if (visits)
+        return html(
+          "td",
+          { class: "number", style: { background: colours.visited(visits[state]) } },
+          whole(visits[state]),
+        );
+      return panel.q
+        ? panel.q[state].map((q, action) => number(q, isBest(state, action)))
+        : number(panel.values?.[state]);
     }
     function actions(state) {
       if (world.terminal[state]) return "(ends)";
@@ -31,11 +43,21 @@ export class Table {
     const row = (name, state) =>
       html(
         "tr",
-        { class: `${state === selected && active ? "selected" : ""} ${state === panel.walker ? "here" : ""}` },
-        html("th", { scope: "row" }, name), numbers(state), policy && html("td", {}, actions(state)),
+        {
+          class: `${state === selected && active ? "selected" : ""} ${state === panel.walker ? "here" : ""}`,
+        },
+        html("th", { scope: "row" }, name),
+        numbers(state),
+        policy && html("td", {}, actions(state)),
       );
     const headings = visits ? ["Visits"] : panel.q ? world.actions : [world.minimize ? "Cost" : "Utility"];
-    const head = html("tr", {}, html("th", {}, "State"), headings.map((name) => html("th", { class: "number" }, name)), policy && html("th", {}, "Policy"));
+    const head = html(
+      "tr",
+      {},
+      html("th", {}, "State"),
+      headings.map((name) => html("th", { class: "number" }, name)),
+      policy && html("th", {}, "Policy"),
+    );
     this.element.setAttribute("aria-label", panel.title);
     fill(this.element, html("table", {}, html("thead", {}, head), html("tbody", {}, world.states.map(row))));
   }

@@ -4,8 +4,26 @@ import { byId, counted, enable, fill, html, isEnabled, whole } from "./dom.js";
 
 // Each speed is a unit and how many of it a second.
 const SPEEDS = {
-  learn: [["step", 1], ["step", 3], ["step", 8], ["step", 30], ["episode", 2], ["episode", 20], ["episode", 200], ["episode", 2000]],
-  plan: [["state", 2], ["state", 10], ["state", 100], ["sweep", 1], ["sweep", 4], ["sweep", 20], ["sweep", 100], ["sweep", 1000]],
+  learn: [
+    ["step", 1],
+    ["step", 3],
+    ["step", 8],
+    ["step", 30],
+    ["episode", 2],
+    ["episode", 20],
+    ["episode", 200],
+    ["episode", 2000],
+  ],
+  plan: [
+    ["state", 2],
+    ["state", 10],
+    ["state", 100],
+    ["sweep", 1],
+    ["sweep", 4],
+    ["sweep", 20],
+    ["sweep", 100],
+    ["sweep", 1000],
+  ],
 };
 const FRAMES_A_SECOND = 30;
 const BUTTONS = {
@@ -19,8 +37,22 @@ const BUTTONS = {
   plan: [
     { title: "One state", unit: "state", amount: 1, key: "s", for: /value|in-place|q|sweeps|modified/ },
     { title: "Sweep", unit: "sweep", amount: 1, key: "e", for: /value|in-place|q|sweeps|modified/ },
-    { title: "Evaluate", unit: "phase", amount: 1, key: "v", when: (coming) => coming !== "improve", for: /policy|modified/ },
-    { title: "Improve", unit: "phase", amount: 1, key: "i", when: (coming) => coming === "improve", for: /policy|modified/ },
+    {
+      title: "Evaluate",
+      unit: "phase",
+      amount: 1,
+      key: "v",
+      when: (coming) => coming !== "improve",
+      for: /policy|modified/,
+    },
+    {
+      title: "Improve",
+      unit: "phase",
+      amount: 1,
+      key: "i",
+      when: (coming) => coming === "improve",
+      for: /policy|modified/,
+    },
     { title: "Solve", unit: "sweep", amount: 1_000_000, hint: "Run until it stops" },
   ],
   tiger: [],
@@ -59,7 +91,9 @@ export class Transport {
     enable(byId("play"), !stopped);
     enable(byId("back"), moment > 0);
     if (command.do !== "seek") Object.assign(byId("timeline"), { max: moments - 1, value: moment });
-    const tally = Object.entries(counts).map(([noun, count]) => counted(count, noun)).join(" · ");
+    const tally = Object.entries(counts)
+      .map(([noun, count]) => counted(count, noun))
+      .join(" · ");
     byId("timeline").setAttribute("aria-valuetext", tally);
     fill(byId("counts"), stopped && html("b", {}, stopped), html("span", {}, tally));
   }
@@ -70,14 +104,18 @@ export class Transport {
       const [unit, rate] = SPEEDS[this.#mode][this.#speeds[this.#mode]];
       const amount = Math.ceil(rate / FRAMES_A_SECOND);
       const interval = (1000 * amount) / rate;
-      const [frame] = await Promise.all([this.connection.send({ do: "move", unit, amount, interval }), sleep(interval)]);
+      const [frame] = await Promise.all([
+        this.connection.send({ do: "move", unit, amount, interval }),
+        sleep(interval),
+      ]);
       if ((!frame || frame.stopped) && this.#job === job) this.stop();
     }
   }
 
   /** The server works for a moment at a time, so a long run is drawn as it goes, and can be stopped. */
   async run(unit, amount) {
-    const job = amount > 1 ? this.#begin() : (this.stop(), null);
+    this.stop();
+    const job = amount > 1 ? this.#begin() : null; // single moves queue up, and none is lost
     while (amount > 0 && this.#job === job) {
       const frame = await this.connection.send({ do: "move", unit, amount });
       amount = frame && !frame.stopped ? amount - frame.done : 0;
@@ -97,7 +135,11 @@ export class Transport {
   /** Returns whether the key was used. */
   pressed({ key, target }) {
     const letter = key.toLowerCase();
-    const fixed = { b: "back", r: "reset", ...(target.closest("button, summary, input") ? {} : { " ": "play" }) };
+    const fixed = {
+      b: "back",
+      r: "reset",
+      ...(target.closest("button, summary, input") ? {} : { " ": "play" }),
+    };
     const button = byId(fixed[letter]) ?? this.#buttons.find((one) => one.key === letter)?.element;
     if (!button?.checkVisibility()) return false;
     button.click();
@@ -124,7 +166,10 @@ export class Transport {
       const element = html("button", { onclick, title: key ? `Key: ${key.toUpperCase()}` : hint }, title);
       return { ...button, element };
     });
-    fill(byId("steps"), this.#buttons.map(({ element }) => element));
+    fill(
+      byId("steps"),
+      this.#buttons.map(({ element }) => element),
+    );
     byId("running").hidden = mode === "tiger";
     if (mode !== "tiger") this.#showSpeed();
   }
@@ -138,7 +183,9 @@ export class Transport {
   }
 
   #showRunning() {
-    byId("play").querySelector("use").setAttribute("href", this.#job ? "#i-pause" : "#i-play");
+    byId("play")
+      .querySelector("use")
+      .setAttribute("href", this.#job ? "#i-pause" : "#i-play");
     byId("play").lastChild.textContent = this.#job ? "Pause" : "Play";
   }
 }

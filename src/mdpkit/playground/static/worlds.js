@@ -9,7 +9,14 @@ import { STEPS, brushKind, layoutOf, painted, sameKind } from "./map.js";
 import { Table } from "./table.js";
 
 const LAYERS = { values: "Values", q: "Q", visits: "Visits" };
-const BRUSHES = { inspect: "Inspect", wall: "Wall", reward: "Reward", exit: "Terminal", start: "Start", erase: "Erase" };
+const BRUSHES = {
+  inspect: "Inspect",
+  wall: "Wall",
+  reward: "Reward",
+  exit: "Terminal",
+  start: "Start",
+  erase: "Erase",
+};
 const ARROWS = ["ArrowUp", "ArrowDown", "ArrowRight", "ArrowLeft"];
 
 export class WorldView {
@@ -25,7 +32,8 @@ export class WorldView {
     this.curves = new Curves(byId("curves"), redraw);
     this.showLayer = segments(byId("layers"), LAYERS, (layer) => this.#look({ layer }));
     const showBrush = segments(byId("brushes"), BRUSHES, (brush) => {
-      showBrush((this.#brush = byId("boards").dataset.brush = brush));
+      this.#brush = byId("boards").dataset.brush = brush;
+      showBrush(brush);
       byId("amount").disabled = brush !== "reward" && brush !== "exit";
     });
     byId("brushes").firstChild.click();
@@ -41,11 +49,20 @@ export class WorldView {
     this.showLayer(sight.layer);
     const colours = palette(frame);
     const active = panels.find((panel) => panel.id === sight.panel) ?? panels[0];
-    const look = { layout: this.layout, world, colours, duration, layer: sight.layer, arrows: byId("arrows").checked, selected: sight.state };
+    const look = {
+      layout: this.layout,
+      world,
+      colours,
+      duration,
+      layer: sight.layer,
+      arrows: byId("arrows").checked,
+      selected: sight.state,
+    };
     for (const panel of panels) {
       const { figure, title, about, error } = this.#cards.get(panel.id);
       title.textContent = panel.title;
-      about.textContent = sight.layer === "q" && panel.values && !panel.q ? "has no Q, so these are its values" : panel.about;
+      about.textContent =
+        sight.layer === "q" && panel.values && !panel.q ? "has no Q, so these are its values" : panel.about;
       fill(error, panel.error != null && ["error ", html("b", {}, precise(panel.error, 3))]);
       figure.draw(panel, { ...look, width: this.#widths.board, active: panel === active });
     }
@@ -110,13 +127,19 @@ export class WorldView {
   }
 
   #arrange({ scene: { grid, mode }, world, panels }) {
-    if (this.#isNew("layout", grid && [grid.map, grid.legend, grid.origin])) this.layout = grid && layoutOf(grid, this.defaults);
-    const wide = this.layout ? this.layout.columns >= 2 * this.layout.rows && this.layout.columns > 8 : world.actions.length > 4;
+    if (this.#isNew("layout", grid && [grid.map, grid.legend, grid.origin]))
+      this.layout = grid && layoutOf(grid, this.defaults);
+    const wide = this.layout
+      ? this.layout.columns >= 2 * this.layout.rows && this.layout.columns > 8
+      : world.actions.length > 4;
     if (!this.#isNew("cards", [mode, !grid, wide, panels.map(({ id }) => id)])) return;
     const cards = new Map(panels.map((panel, at) => [panel.id, this.#card(panel, at, grid ? Board : Table)]));
     // Cards that stay are not taken out of the page, which would drop the focus or a stroke.
     for (const [id, { element }] of this.#cards) if (cards.get(id)?.element !== element) element.remove();
-    [...cards.values()].forEach(({ element }, at) => element.isConnected || byId("boards").insertBefore(element, byId("boards").children[at]));
+    [...cards.values()].forEach(
+      ({ element }, at) =>
+        element.isConnected || byId("boards").insertBefore(element, byId("boards").children[at]),
+    );
     this.#cards = cards;
     byId("boards").classList.toggle("wide", wide);
     // Three wide boards leave a gap in their two columns, which the chart fills.
@@ -125,8 +148,16 @@ export class WorldView {
     byId("painting").hidden = !grid;
     byId("layers").lastChild.hidden = byId("pad").hidden = mode === "plan";
     const button = (name, action) =>
-      html("button", { class: grid && `square ${name}`, "aria-label": `Steer ${name}`, onclick: () => this.steer(action) }, grid ? icon("arrow") : name);
-    fill(byId("pad"), html("span", { class: "caption" }, grid ? "Steer with the arrow keys" : "Take an action"), world.actions.map(button));
+      html(
+        "button",
+        { class: grid && `square ${name}`, "aria-label": `Steer ${name}`, onclick: () => this.steer(action) },
+        grid ? icon("arrow") : name,
+      );
+    fill(
+      byId("pad"),
+      html("span", { class: "caption" }, grid ? "Steer with the arrow keys" : "Take an action"),
+      world.actions.map(button),
+    );
     this.measure();
   }
 
@@ -138,7 +169,9 @@ export class WorldView {
     const element = html(
       "article",
       { class: `card${curve ? ` series-${place}` : ""}`, "data-panel": id },
-      heading, html("div", { class: "about" }, about, error), figure.element,
+      heading,
+      html("div", { class: "about" }, about, error),
+      figure.element,
     );
     return { element, figure, title, about, error };
   }
