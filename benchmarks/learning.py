@@ -3,8 +3,9 @@
     python benchmarks/learning.py [jax] [seeds] [bettermdptools] [rules] [traces] [others] [defaults]
 
 The peers need jax==0.12.1 (0.12.2 runs the scan ten times slower) and bettermdptools. Every time is the
-best of three, warm. Ours is a whole call of `mk.learn` or `mk.compare`. JAX's leaves out drawing its
-random numbers. The exit status is 1 if a target is missed, or a learnt policy is poor.
+best of three, warm, but for the long JAX run over 64 seeds. Ours is a whole call of `mk.learn` or
+`mk.compare`. JAX's leaves out drawing its random numbers.
+The exit status is 1 if a target is missed, or a learnt policy is poor.
 """
 
 import sys
@@ -101,7 +102,7 @@ def against_jax(steps=10_000_000):
     require("one seed", ours / theirs, 2)
 
 
-def many_seeds(seeds=64, steps=500_000):
+def many_seeds(seeds=64, steps=2_000_000):
     import jax
 
     model = grid()
@@ -109,9 +110,10 @@ def many_seeds(seeds=64, steps=500_000):
         lambda: mk.compare(model, [SETTINGS], seeds=seeds, steps=steps, score=False, progress=False)
     )
     ours = report(f"mk.compare, {seeds} seeds", seeds * steps, seconds, f"mean V {found.values.mean():.3f}")
-    learn = jax.jit(jax.vmap(jax_learner(model), in_axes=2))
     numbers = jax.numpy.asarray(np.random.default_rng(0).random((steps, 3, seeds), np.float32))
-    seconds, q = timed(lambda: np.asarray(learn(numbers)), repeats=2)
+    learn = jax.jit(jax.vmap(jax_learner(model), in_axes=2)).lower(numbers).compile()
+    began, q = perf_counter(), np.asarray(learn(numbers))
+    seconds = perf_counter() - began
     theirs = report(f"JAX vmap, {seeds} seeds", seeds * steps, seconds, f"mean V {q.max(2).mean():.3f}")
     if abs(q.max(2).mean() - found.values.mean()) > 0.02:
         misses.append("the two learnt different values")

@@ -86,7 +86,7 @@ def test_optimism_takes_adp_to_a_goal_that_chance_seldom_finds():
         ("drift", 0.1489076871, 0.06),
         ("circle", 1075.0, 0.001),
         ("walker", 0.7053082192, 0.02),
-        ("robot", 3488.595348, 0.08),
+        ("robot", 3488.595348, 0.06),
         ("FrozenLake-v1", 0.542026, 0.03),
         ("CliffWalking-v1", -12.247898, 0.001),
         ("Taxi-v4", 6.327464, 0.001),

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,10 +12,10 @@ from mdpkit.cli.methods import policy_from_text
 from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.progress import progress_line
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, NotConverged
 from mdpkit.formats.gym_model import make_env
 from mdpkit.formats.writing import result_columns
-from mdpkit.learning.run import Estimate, Run
+from mdpkit.learning.run import Run
 from mdpkit.learning.scoring import Scores
 from mdpkit.learning.settings import RULES, from_text
 from mdpkit.model.mdp import MDP
@@ -165,15 +166,12 @@ def _scores(result: Run) -> Scores | str:
     """The scores or, so that the run is not lost, why there are none."""
     try:
         return result.scores
-    except (ModelError, mk.NotConverged) as error:
+    except (ModelError, NotConverged) as error:
         return str(error)
 
 
 def _columns(result: Run) -> dict[str, Any]:
-    named = Estimate(
-        **{name: getattr(result, name) for name in Estimate.__dataclass_fields__} | {"model": result.frame}
-    )
-    return result_columns(named) | {"visits": result.state_visits}
+    return result_columns(replace(result, model=result.frame)) | {"visits": result.state_visits}
 
 
 def _data(result: Run, scores: Scores | str | None) -> dict[str, Any]:

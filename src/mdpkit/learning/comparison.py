@@ -88,7 +88,9 @@ class Comparison(Displayed):
                 band = self.band(label, metric, window=size, confidence=confidence)
                 parts.append([np.full(len(band.time), label), np.full(len(band.time), metric), *band])
         names = ("setting", "metric", self.unit, "mean", "low", "high")
-        return {name: np.concatenate([part[i] for part in parts] or [[]]) for i, name in enumerate(names)}
+        return {
+            name: np.concatenate([part[i] for part in parts] or [np.zeros(0)]) for i, name in enumerate(names)
+        }
 
     def summary(self, *, confidence: float = 0.95) -> dict[str, NDArray[Any]]:
         """Where each setting ended: its last scores, and its returns and lengths over the last tenth."""

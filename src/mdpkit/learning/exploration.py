@@ -134,7 +134,7 @@ class Curious(NamedTuple):
     along the way to neglected states. The scale of the rewards plays no part.
     """
 
-    patience: float = 1000.0
+    patience: float = 5000.0
     floor: float = 0.2
 
     def observe(self, agent: Agent, step: Step) -> None:

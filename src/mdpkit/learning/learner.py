@@ -21,7 +21,7 @@ from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
 from mdpkit.learning.preparation import behaviour, continued, first_estimates, set_up
 from mdpkit.learning.ranking import new_ranking
-from mdpkit.learning.rule import is_full, learns_values, memory, predicts
+from mdpkit.learning.rule import is_full, learns_values, predicts
 from mdpkit.learning.run import Run, best_by_state
 from mdpkit.learning.settings import MAX_COUNT, as_text, checked_schedule, count
 from mdpkit.learning.simulator import simulator_of
@@ -40,6 +40,10 @@ class Learner:
 
     With `explain`, it keeps the numbers of each estimate's latest update, for `last_updates`.
     """
+
+    _agent: Agent
+    _parts: Parts
+    _slice: int
 
     def __init__(
         self,
@@ -217,7 +221,7 @@ class Learner:
     def _build(self, initial: Any) -> None:
         setup, frame = self.setup, self.setup.frame
         seeds = np.random.SeedSequence(setup.seed)
-        chance, dice, rng = map(Stream, seeds.generate_state(3, np.uint64).reshape(3, 1))
+        chance, dice, rng = map(Stream, seeds.generate_state(3, np.uint64).astype(np.uint64).reshape(3, 1))
         q, values = (frame.sign * table + 0.0 for table in first_estimates(setup, initial, seeds))
         self._world: Any
         menu: Any
@@ -231,7 +235,7 @@ class Learner:
             values=values,
             visits=np.zeros(len(q), np.int64),
             familiarity=np.zeros(len(q)),
-            memory=memory(setup.rule, q, values, self._room),
+            memory=storage.new_memory(setup.rule, q, values, self._room),
             discount=setup.discount,
             sign=frame.sign,
             alpha=None,
@@ -272,7 +276,7 @@ class Learner:
         form(self._world, self._rule, agent, diary, self.setup.max_steps, last_episode, last_step)
 
     def _resize(self, room: int) -> None:
-        larger = memory(self.setup.rule, self._agent.q, self._agent.values, room)
+        larger = storage.new_memory(self.setup.rule, self._agent.q, self._agent.values, room)
         self._room = room
         self._agent = self._agent._replace(memory=storage.moved(self._agent.memory, larger))
 

@@ -88,7 +88,7 @@ def continued(run: Run, world: Any, given: dict[str, Any]) -> Setup:
         raise ModelError("a run does not hold its environment; continue it with mk.learn(env, resume=run)")
     if given["seed"] not in (None, run.seed):
         raise ModelError("a continued run keeps its seed; to start afresh from its values, use initial=run")
-    kept = {"start": run.start, "discount": run.discount, "max_steps": run.max_steps, "seed": run.seed}
+    kept = {name: getattr(run, name) for name in ("start", "discount", "max_steps", "seed")}
     if given["explore"] is None and given["policy"] is None and run.followed is not None:
         kept["policy"] = _Chances(run.followed)
     for name in ("rule", "alpha", "explore"):
@@ -175,8 +175,9 @@ def first_estimates(setup: Setup, initial: Any, seeds: np.random.SeedSequence) -
 def _handed_over(result: Any, frame: MDP, by_state: bool) -> Floats:
     """A run's or a solution's estimates by pair, matched by name. What it lacks starts at 0."""
     source: MDP = getattr(result, "frame", result.model)
-    q = result.values[source.pair_states] if by_state or result.pair_values is None else result.pair_values
-    q = np.where(np.isfinite(q), q, result.values[source.pair_states])
+    has_q = not by_state and result.pair_values is not None
+    given = result.pair_values if has_q else result.values[source.pair_states]
+    q: Floats = np.where(np.isfinite(given), given, result.values[source.pair_states])
     if same_pairs(source, frame) and source.states == frame.states and source.actions == frame.actions:
         return q
     table = np.pad(source.by_state_and_action(q, np.nan), (0, 1), constant_values=np.nan)
@@ -185,7 +186,8 @@ def _handed_over(result: Any, frame: MDP, by_state: bool) -> Floats:
         for old, new in ((source.states, frame.states), (source.actions, frame.actions))
     )
     found = table[rows[frame.pair_states], columns[frame.pair_actions]]
-    return np.where(np.isnan(found), np.append(result.values, 0.0)[rows[frame.pair_states]], found)
+    otherwise = np.append(result.values, 0.0)[rows[frame.pair_states]]
+    return np.where(np.isnan(found), otherwise, found)  # type: ignore[no-any-return]
 
 
 def same_pairs(one: MDP, other: MDP) -> bool:

@@ -55,7 +55,8 @@ class Estimate(Displayed):
     def greedy_pairs(self) -> Flags:
         """For each pair, whether no other in its state looks better."""
         q = self._choices()
-        return read_only(q == best_by_state(self.frame, q)[self.frame.pair_states])
+        greedy: Flags = q == best_by_state(self.frame, q)[self.frame.pair_states]
+        return read_only(greedy)
 
     @cached_property
     def policy(self) -> Integers | None:
@@ -207,4 +208,4 @@ class Run(Estimate):
 
 def best_by_state(model: MDP, by_pair: Floats) -> Floats:
     best = np.minimum if model.minimize else np.maximum
-    return best.reduceat(by_pair, model.first_pair[:-1].astype(np.intp))  # type: ignore[no-any-return]
+    return best.reduceat(by_pair, model.first_pair[:-1].astype(np.intp))

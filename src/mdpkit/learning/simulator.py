@@ -93,11 +93,11 @@ def _slots_of(model: MDP, chances: Lottery) -> tuple[Indices, int]:
         real = padded < model.first_transition[1:, None]
         weights = np.zeros(padded.shape)
         weights[real], weights[~real[:, 0], 0] = model.probabilities, 1.0
-        entries = padded.ravel()
+        entries = padded.ravel().astype(np.uint32)
         chances = lottery(np.arange(0, len(entries) + 1, width, dtype=np.uint32), weights.ravel())
     states = model.next_states.take(entries, mode="clip")
     slots = np.empty((len(entries), 4), np.uint32)
-    slots[:, SHARE] = np.clip(chances.share * 2.0**32, 0, 2.0**32 - 1)
+    slots[:, SHARE] = np.clip(chances.share * 2.0**32, 0, 2.0**32 - 1).astype(np.uint32)
     slots[:, STATE], slots[:, STATE_CHANGE] = states, states ^ states[chances.alias]
     slots[:, ENTRY_CHANGE] = entries ^ entries[chances.alias]
     return read_only(slots.ravel()), width

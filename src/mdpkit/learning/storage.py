@@ -13,6 +13,7 @@ from mdpkit.learning.environment import Environment
 from mdpkit.learning.loop import Diary
 from mdpkit.learning.model_based import Experience
 from mdpkit.learning.monte_carlo import Episode
+from mdpkit.learning.rule import memory
 from mdpkit.learning.run import Run
 from mdpkit.learning.traces import Traces
 from mdpkit.model.types import Floats, read_only
@@ -51,6 +52,14 @@ def with_room(diary: Diary, episodes: int, steps: int) -> Diary:
     return moved(diary, new_diary(paths, *sizes))  # type: ignore[no-any-return]
 
 
+def new_memory(rule: Any, q: Floats, values: Floats, room: int) -> Any:
+    made = memory(rule, q, values, room)
+    fits = hasattr(made, "_fields") and all(isinstance(a, np.ndarray) and a.ndim == 1 for a in made)
+    if not (fits or made is None):
+        raise ModelError(f"{type(rule).__name__}.memory must return a NamedTuple of one-dimensional arrays")
+    return made
+
+
 def moved(old: Any, larger: Any) -> Any:
     """A record of `old`'s type, with its contents at the front of `larger`'s arrays."""
     if old is None:
@@ -62,7 +71,8 @@ def moved(old: Any, larger: Any) -> Any:
 
 def diary_fields(diary: Diary, episodes: int, steps: int) -> dict[str, Any]:
     """Views will do, since what is finished is never written again."""
-    fields: dict[str, Any] = dict(zip(BY_EPISODE + BY_STEP, map(read_only, diary), strict=True))
+    arrays: tuple[Any, ...] = diary
+    fields = dict(zip(BY_EPISODE + BY_STEP, map(read_only, arrays), strict=True))
     by_step = {name: fields[name][:steps] if len(diary.pairs) else None for name in BY_STEP}
     return {name: fields[name][:episodes] for name in BY_EPISODE} | by_step
 
@@ -92,8 +102,8 @@ def restore(run: Run, agent: Agent, world: Any) -> Diary:
     """Put a new agent and its world where the run left off."""
     kept = [getattr(run, name) for name in BY_EPISODE + BY_STEP]
     paths, episodes = run.path_pairs is not None, len(run.returns)
-    diary = new_diary(paths, episodes + FIRST_ROOM, (len(kept[-1]) if paths else 0) + FIRST_ROOM)
-    diary = moved(Diary(*(() if array is None else array for array in kept)), diary)  # type: ignore[arg-type]
+    larger = new_diary(paths, episodes + FIRST_ROOM, (len(kept[-1]) if paths else 0) + FIRST_ROOM)
+    diary: Diary = moved(Diary._make(() if array is None else array for array in kept), larger)
     rest = run.checkpoint
     for array in _changing(agent, world, diary, episodes):
         if len(rest) < array.nbytes:
@@ -117,7 +127,7 @@ def restore(run: Run, agent: Agent, world: Any) -> Diary:
 def _is_sound(agent: Agent, episodes: int, steps: int | None) -> bool:
     """Whether every index is in range. Compiled code does not check, and these may come from a file."""
     clock, kept, states, pairs = agent.clock, agent.memory, len(agent.values), len(agent.q)
-    spans = [  # numbers, their least, and what they must stay under
+    spans: list[tuple[Any, ...]] = [  # numbers, their least, and what they must stay under
         (clock[EPISODES], episodes, episodes + 1),
         (clock[STEPS], *((0, 2**62) if steps is None else (steps, steps + 1))),
         (clock[STATE], NONE, states),
