@@ -112,13 +112,13 @@ def _chances(file: Contents, rules: Rules, letter: str, *, every_row: bool) -> t
     if len(wrong := wrong if every_row else wrong[sums[wrong] > 0]):
         line = file.line_of(int(places[bounds[wrong[0]] : bounds[wrong[0] + 1]].max()))
         raise ModelError(
-            f"line {line}: the probabilities of '{entry(present[wrong[0]])}' sum to {sums[wrong[0]]:.10g} "
+            f"line {line}: the probabilities of {entry(present[wrong[0]])!r} sum to {sums[wrong[0]]:.10g} "
             "after this, their last entry; they must sum to 1"
         )
     if every_row and len(present) < len(states) * len(actions):
         missing = np.argmax(np.append(present != np.arange(len(present)), True))
         raise ModelError(
-            f"line {file.line_of(None)}: the file ends with no probabilities for '{entry(missing)}'; "
+            f"line {file.line_of(None)}: the file ends with no probabilities for {entry(missing)!r}; "
             "every action needs them in every state"
         )
     return [index[chances > 0] for index in cells], chances[chances > 0]

@@ -123,7 +123,7 @@ class Contents:
             values = _values(data, letter)
             if len(values) != math.prod(shape):
                 raise ModelError(
-                    f"'{letter}: {' : '.join(words)}' must be followed by {math.prod(shape):,} "
+                    f"{letter + ': ' + ' : '.join(words)!r} must be followed by {math.prod(shape):,} "
                     f"number{'s' * (math.prod(shape) > 1)}, but has {len(values):,}"
                 )
             rules.add_block(indices, np.nonzero(values.reshape(shape)), values[values != 0], place)

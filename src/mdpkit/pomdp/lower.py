@@ -50,13 +50,19 @@ class Plans(NamedTuple):
 def plans_from(dynamics: Dynamics, vectors: Floats, actions: Integers, start: Beliefs) -> Plans:
     """Plans from the rows of `vectors`, with room for more."""
     witnesses = chosen_beliefs(start, np.zeros(len(actions), np.int64))
-    return _with_room(dynamics, vectors.T, actions, witnesses, len(actions) + 64)
+    return _with_room(dynamics, vectors.T, actions, np.arange(len(actions)), witnesses, len(actions) + 64)
 
 
 def _with_room(
-    dynamics: Dynamics, table: Floats, actions: Integers | Indices, witnesses: Beliefs, room: int
+    dynamics: Dynamics,
+    table: Floats,
+    actions: Integers | Indices,
+    kept: Integers,
+    witnesses: Beliefs,
+    room: int,
 ) -> Plans:
-    count, room = len(actions), room | 15  # rows a power of two apart would collide in the cache
+    """Plans from the `kept` columns of a table."""
+    count, room = len(kept), room | 15  # rows a power of two apart would collide in the cache
     plans = Plans(
         used=np.array([count]),
         table=np.empty((dynamics.states, room + 9)),
@@ -67,7 +73,9 @@ def _with_room(
         sequels=np.zeros(dynamics.actions * dynamics.observations, np.int64),
         future=np.zeros(dynamics.states),
     )
-    plans.table[:, :count], plans.actions[:count] = table, actions
+    plans.actions[:count] = actions[kept]
+    for state in range(0, dynamics.states, 64):  # in blocks, to need no third table
+        plans.table[state : state + 64, :count] = table[state : state + 64].take(kept, axis=1)
     return plans
 
 
@@ -155,9 +163,7 @@ def pruned(dynamics: Dynamics, plans: Plans, start: Beliefs, spare: int) -> Plan
     own = np.flatnonzero(winners[:-1] == np.arange(count))
     witness[own] = own
     witnesses = chosen_beliefs(plans.witnesses, witness[kept])
-    return _with_room(
-        dynamics, plans.table[:, kept], plans.actions[kept], witnesses, len(kept) * 3 // 2 + spare
-    )
+    return _with_room(dynamics, plans.table, plans.actions, kept, witnesses, len(kept) * 3 // 2 + spare)
 
 
 def best_plans(plans: Plans, beliefs: Beliefs, count: int) -> Integers:
@@ -177,7 +183,8 @@ def backed_up_at(dynamics: Dynamics, vectors: Floats, beliefs: Beliefs) -> tuple
     """The distinct vectors, and their actions, that are best at some beliefs with one more step to go."""
     count, states = len(beliefs.first) - 1, dynamics.states
     witnesses = room_for_beliefs(len(vectors) + 1, states)
-    plans = _with_room(dynamics, vectors.T, np.zeros(len(vectors), np.int64), witnesses, len(vectors) + 1)
+    every = np.arange(len(vectors))
+    plans = _with_room(dynamics, vectors.T, np.zeros_like(every), every, witnesses, len(vectors) + 1)
     found, actions = np.empty((count, states)), np.empty(count, np.int64)
     run = _back_up_each.sized(count * len(vectors) * len(dynamics.signals))
     run(dynamics, plans, beliefs, np.empty(dynamics.actions), room_for_branches(dynamics), found, actions)

@@ -51,7 +51,7 @@ def solve(
     if time_limit is None and not solution.converged:
         logging.getLogger("mdpkit").warning(
             "mdpkit: stopped with a gap of %.3g left: the value is from %.8g to %.8g. "
-            "The time limit is %g s unless you give another.",
+            "Unless you give a time limit, solving stops after %g s, or when memory or precision runs out.",
             *(solution.error_bound, solution.lower, solution.upper, DEFAULT_TIME_LIMIT),
         )
     return solution
