@@ -11,13 +11,14 @@ from statistics import geometric_mean
 from time import perf_counter
 
 import numpy as np
+import untuned
 import workloads
 from quantecon.markov import DiscreteDP, backward_induction
 
 import mdpkit as mk
 from mdpkit.jit import forced
 
-SWEEPS = 200
+SWEEPS = 100
 HORIZON = 100
 LARGE = {name.removesuffix("-large"): make for name, make in workloads.SUITE.items() if "large" in name}
 # QuantEcon factorises a matrix in every round, which on the large ones of these takes minutes or hours.
@@ -67,9 +68,10 @@ CONTESTS = {
 
 
 def timed(solver, m, repeats):
-    """The least time, with no more repeats once they have taken two seconds, and the answer."""
+    """The least time, with no more repeats once they have taken four seconds, and the answer."""
     seconds = []
-    while len(seconds) < repeats and sum(seconds) < 2:
+    while len(seconds) < repeats and sum(seconds) < 4:
+        answer = None  # free it, so that a repeat can reuse its memory
         began = perf_counter()
         answer = solver(m)
         seconds.append(perf_counter() - began)
@@ -79,7 +81,7 @@ def timed(solver, m, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contests", nargs="*", default=list(CONTESTS))
-    parser.add_argument("--only", nargs="+", metavar="NAME")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="also takes the names in untuned.py")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     for contest in args.contests:
@@ -91,7 +93,7 @@ def main():
         print(f"\n| {contest} | states | mdpkit s | QuantEcon s | ratio |\n|---|---|---|---|---|")
         ratios = []
         for name in args.only or models:
-            m = models[name]()
+            m = (untuned.SUITE | models)[name]()
             (our_time, answer), (their_time, reference) = (timed(each, m, args.repeats) for each in solvers)
             assert np.abs(answer - reference).max() <= 1e-8 * np.abs(reference).max(), name
             ratios.append(their_time / our_time)

@@ -65,6 +65,8 @@ def _solve(problem: Problem, start: Step) -> Floats | None:
         A_ub=problem.discount * moves - own,
         b_ub=-rows.rewards / scale,
         bounds=bounds,
+        # The interior-point method is often ten times faster, but overruns a short time limit.
+        method="highs-ipm" if problem.time_limit is None else "highs-ds",
         options={"time_limit": problem.time_limit},
     )
     if result.status == OUT_OF_TIME:
