@@ -11,6 +11,7 @@ import mdpkit as mk
 from mdpkit.cli.methods import policy_from_text
 from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
 from mdpkit.cli.output import chosen_form, deliver
+from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError, NotConverged
 from mdpkit.formats.gym_model import make_env
@@ -46,6 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--resume", metavar="RUN", help="go on with a run saved by -o RUN.npz")
     add("--no-score", action="store_true", help="skip the comparison with the exact answer")
     add_output_arguments(parser)
+    add_plot_argument(parser, "one run's progress")
     parser.add_argument("--all", action="store_true", help="list every state, even of a large model")
 
 
@@ -82,11 +84,12 @@ def run(args: argparse.Namespace) -> None:
         data=lambda: _data(result, scores),
         columns=lambda: _columns(result),
     )
+    draw(args, result)
 
 
 def _compare(args: argparse.Namespace, world: Any, settings: dict[str, Any], shared: dict[str, Any]) -> None:
-    if args.resume is not None or args.time_limit is not None:
-        raise ModelError("--resume and --time-limit are for one run, not for a comparison")
+    if args.resume is not None or args.time_limit is not None or wants_animation(args):
+        raise ModelError("--resume, --time-limit and a .gif are for one run, not for a comparison")
     first, count = args.seed or 0, 10 if args.seeds is None else args.seeds
     found = mk.compare(
         world,
@@ -103,6 +106,7 @@ def _compare(args: argparse.Namespace, world: Any, settings: dict[str, Any], sha
         data=lambda: {"summary": found.summary(), "curves": found.table(), "best": found.best},
         columns=found.table,
     )
+    draw(args, found)
 
 
 def _world(args: argparse.Namespace) -> Any:

@@ -9,6 +9,7 @@ import mdpkit as mk
 from mdpkit.cli.methods import policy_from_text
 from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
 from mdpkit.cli.output import chosen_form, deliver
+from mdpkit.cli.plotting import add_plot_argument, draw
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.columns import Coded
@@ -33,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--tol", type=number, help="the largest error to allow in its value")
     add("--time-limit", type=number, metavar="SECONDS", help="then use the best policy so far")
     add_output_arguments(parser)
+    add_plot_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -52,6 +54,7 @@ def run(args: argparse.Namespace) -> None:
         data=lambda: _data(result, paths),
         columns=lambda: _columns(result),
     )
+    draw(args, result)
 
 
 def _policy(model: Any, args: argparse.Namespace) -> Any:

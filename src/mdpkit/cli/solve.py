@@ -8,6 +8,7 @@ from mdpkit.cli import scale
 from mdpkit.cli.methods import add_method_arguments, method_of, solve_traced
 from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
 from mdpkit.cli.output import chosen_form, deliver
+from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.writing import result_columns
@@ -31,11 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_method_arguments(parser)
     scale.add_arguments(parser)
     add_output_arguments(parser)
+    add_plot_argument(parser, "the steps of --method (by default value iteration)")
     parser.add_argument("--all", action="store_true", help="list every state, even of a large model")
 
 
 def run(args: argparse.Namespace) -> None:
     model = load_model(args)
+    if wants_animation(args) and (not isinstance(model, MDP) or args.horizon is not None or args.criterion):
+        raise ModelError("a .gif shows a textbook method on an MDP, with no horizon or criterion; try .png")
     if isinstance(model, mk.POMDP):
         from mdpkit.cli import solve_pomdp
 
@@ -59,6 +63,11 @@ def run(args: argparse.Namespace) -> None:
         data=lambda: solution_data(solution) | trace,
         columns=lambda: result_columns(solution),
     )
+    if wants_animation(args):
+        method = method_of(args, model) or mk.ValueIteration()
+        draw(args, mk.iterate(model, method, tol=args.tol, start=True))
+    else:
+        draw(args, solution)
 
 
 def _solve(model: MDP, args: argparse.Namespace) -> Solution:

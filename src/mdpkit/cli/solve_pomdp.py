@@ -8,6 +8,7 @@ from typing import Any
 import mdpkit as mk
 from mdpkit.cli.methods import FLAGS
 from mdpkit.cli.output import chosen_form, deliver
+from mdpkit.cli.plotting import draw
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.sources import suffix_of
@@ -33,6 +34,7 @@ def run(model: POMDP, args: argparse.Namespace) -> None:
     if model.discount is None and args.horizon is None:
         raise ModelError(f"{args.model} has no discount; give --discount (such as 0.95) or --horizon")
     solution = solved(model, args, mk.QMDP() if args.method else None)
+    draw(args, solution)
     if own_form:
         mk.save(solution, args.output)
         print(belief_solution_text(solution))

@@ -92,14 +92,23 @@ class Comparison(Displayed):
             name: np.concatenate([part[i] for part in parts] or [np.zeros(0)]) for i, name in enumerate(names)
         }
 
+    def final(self, metric: str = "return") -> dict[str, Floats]:
+        """By label, where each seed ended: its last score, or its mean over the last tenth of the run."""
+        if metric not in self.metrics:
+            raise ModelError(
+                f"there is no metric {metric!r}; choose from {', '.join(map(repr, self.metrics))}"
+            )
+        last = max(1, len(self.times) // 10) if metric in METRICS[:2] else 1
+        return dict(zip(self.labels, getattr(self, f"{metric}s")[..., -last:].mean(axis=2), strict=True))
+
     def summary(self, *, confidence: float = 0.95) -> dict[str, NDArray[Any]]:
         """Where each setting ended: its last scores, and its returns and lengths over the last tenth."""
-        rows = []
-        for position, label in enumerate(self.labels):
-            for metric in self.metrics:
-                curves = getattr(self, f"{metric}s")[position]
-                last = max(1, len(self.times) // 10) if metric in METRICS[:2] else 1
-                rows.append((label, metric, *_interval(curves[:, -last:].mean(axis=1), confidence)))
+        finals = {metric: self.final(metric) for metric in self.metrics}
+        rows = [
+            (label, metric, *_interval(final[label], confidence))
+            for label in self.labels
+            for metric, final in finals.items()
+        ]
         names = ("setting", "metric", "mean", "low", "high")
         return {name: np.array([row[i] for row in rows]) for i, name in enumerate(names)}
 

@@ -70,6 +70,12 @@ class MDP(Displayed):
         pairs = self.pairs_of(self.states.index(state))
         return [self.actions[a] for a in self.pair_actions[pairs].tolist() if a != NO_ACTION]
 
+    def always(self, action: Any) -> dict[Any, Any]:
+        """The policy that takes this action wherever it is available, and elsewhere the first that is."""
+        self.actions.index(action)
+        menus = ((state, self.available(state)) for state in self.states)
+        return {state: action if action in menu else menu[0] for state, menu in menus if menu}
+
     def pairs_of(self, position: int) -> slice:
         """The pairs of the state at this position."""
         return slice(int(self.first_pair[position]), int(self.first_pair[position + 1]))

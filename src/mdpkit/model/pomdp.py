@@ -20,6 +20,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model import pomdp_validation
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.names import Names
 from mdpkit.model.pomdp_dynamics import Dynamics, dynamics_of, entries_by_row, reward_table
@@ -27,7 +28,7 @@ from mdpkit.model.types import Floats, Indices, read_only
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class POMDP:
+class POMDP(Displayed):
     """An immutable finite POMDP. Make one with `load` or `with_sensor`.
 
     The sensor has a sparse row for each action and state arrived in. Row `a * len(states) + s` owns

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.display import Displayed
 from mdpkit.model.pomdp import POMDP
 from mdpkit.model.pomdp_dynamics import starts
 from mdpkit.model.types import ROUNDOFF, Floats, Indices, Integers, read_only
@@ -17,7 +18,7 @@ from mdpkit.pomdp.policy_graph import Layer, PolicyGraph, policy_graph
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BeliefSolution:
+class BeliefSolution(Displayed):
     """A policy as alpha vectors, and bounds with `lower` <= V*(start belief) <= `upper`.
 
     At a belief the policy takes the action of the best vector. All numbers are in the model's own

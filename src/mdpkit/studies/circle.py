@@ -33,33 +33,33 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     best = mk.solve(world, mk.PolicyIteration())
     report = mk.Report("Circle: V, Q and the value of a policy", given, progress)
     report.heading("The problem")
+    report.text(
+        f"""The states lie on a ring, and clockwise is s + 1. A move goes as wished with chance
+        {1 - given.slip:g}, and otherwise the other way. State 1 pays {world.rewards[0]:g} and always leads to
+        4. State 2 pays {world.rewards[2]:g}. A state pays as it is left."""
+        if not given.world
+        else ""
+    )
     report.world(world)
-    report.text("R(s, a) is the expected reward of a step from s. Sweeps are synchronous and start from 0.")
-    sweeps(report, best, given)
-    closed_form(report, best, given)
-    v_and_q(report, best)
-    early_q(report, best, given)
-    other_worlds(report, world, given)
+    report.text("R(s, a) is what a step from s pays on average. Sweeps are synchronous and start from 0.")
+    for part in (sweeps, closed_form, v_and_q, early_q, other_worlds):
+        part(report, best, given)
     return report
 
 
 def sweeps(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     report.heading("1. Value iteration")
-    world, counts = best.model, sorted(set(given.sweeps))
-    report.verbatim(
-        f"V_k(s) = {'min' if world.minimize else 'max'}_a [ R(s, a) + discount · Σ_t P(t | s, a) V_(k-1)(t) ]"
-    )
-    after = {f"V_{k}": mk.solve(world, mk.ValueIteration(0, max_sweeps=k)).values for k in counts}
-    columns = {"state": list(map(str, world.states)), **after, "V*": best.values}
+    world, aim = best.model, "min" if best.model.minimize else "max"
+    report.verbatim(f"V_k(s) = {aim}_a [ R(s, a) + discount · Σ_t P(t | s, a) V_(k-1)(t) ]")
+    after = {f"V_{k}": mk.solve(world, mk.ValueIteration(0, max_sweeps=k)).values for k in given.sweeps}
+    columns = {"state": map(str, world.states), **after, "V*": best.values}
     report.table("sweeps", "The values after each number of sweeps.", columns, digits=7)
     course = mk.history(mk.iterate(world, mk.ValueIteration(1e-6)))
     with report.figure("convergence", "The max-norm change of each sweep.") as (ax,):
         plot.convergence(course, ax=ax)
-    errors = ", ".join(
-        f"{np.abs(values - best.values).max():.3g} for {name}" for name, values in after.items()
-    )
+    errors = (f"{np.abs(values - best.values).max():.4g} for {name}" for name, values in after.items())
     report.finding(
-        f"The largest error is {errors}.",
+        f"The largest error is {', '.join(errors)}.",
         f"The greedy policy stops changing at sweep {course.settled}." * (course.settled is not None),
     )
 
@@ -68,116 +68,100 @@ def closed_form(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     world = best.model
     action = world.actions[0] if given.policy is None else world.actions.from_text(given.policy)
     report.heading(f"2. The value of always {action}")
-    menus = {state: world.available(state) for state in world.states}
-    policy = {state: action if action in menu else menu[0] for state, menu in menus.items() if menu}
+    policy, discount = world.always(action), world.discount
     worth = mk.evaluate(world, policy)
     P, R = worth.equations()
-    matrix = np.eye(len(R)) - world.discount * P.toarray()
+    matrix = np.eye(len(R)) - discount * P.toarray()
     report.text(
-        "Where that action is not available, the state's first is taken."
-        * (set(policy.values()) != {action}),
-        f"A fixed policy makes the equations linear: V = R + {world.discount:g} P V, so (I - {world.discount:g} P) V = R.",
+        "Where that action is not available, a state's first is taken." * (set(policy.values()) != {action}),
+        f"Its equations are linear: V = R + {discount:g} P V, or (I - {discount:g} P) V = R.",
     )
     if len(R) <= WRITTEN_OUT:
         names = [f"V({state})" for state in world.states]
-        lines = (
-            f"[{''.join(f'{entry:z8.4g}' for entry in row)} ] [ {name:{max(map(len, names))}} ]"
-            f" {'=' if at == len(R) // 2 else ' '} [{R[at]:8.5g} ]"
-            for at, (row, name) in enumerate(zip(matrix, names, strict=True))
-        )
-        report.verbatim("\n".join(lines))
-    columns = {"state": list(map(str, world.states)), "R": R, "V": worth.values, "V*": best.values}
-    report.table(
-        "closed-form", f"The solution for always {action}, beside the optimal values.", columns, digits=8
-    )
+        names = [name.ljust(max(map(len, names))) for name in names]
+        rows = ["".join(f"{entry:z8.3g}" for entry in row) for row in matrix]
+        signs = ["=" if at == len(R) // 2 else " " for at in range(len(R))]
+        report.verbatim("\n".join(map("[{} ] [ {} ] {} [{:8.5g} ]".format, rows, names, signs, R)))
+    columns = {"state": map(str, world.states), "R": R, "V": worth.values, "V*": best.values}
+    report.table("closed-form", "The solution, beside the optimal values.", columns, digits=8)
     losses, mistakes = np.abs(best.values - worth.values), best.mistakes(policy)
     report.finding(
-        f"State {world.states[0]} is worth {worth.values[0]:.6f} under this policy, and {best.values[0]:.6f} at best.",
-        f"The equations hold to {np.abs(matrix @ worth.values - R).max():.1g}.",
-        f"The action is wrong in {', '.join(map(str, mistakes))}, and the loss is largest in state"
-        f" {world.states[int(losses.argmax())]}: {losses.max():.5g}."
+        f"State {world.states[0]} is worth {worth.values[0]:.6f} this way, and {best.values[0]:.6f} at best.",
+        f"""The action is wrong in {"; ".join(map(str, mistakes))}. The loss is largest in state
+        {world.states[int(losses.argmax())]}, at {losses.max():.5g}."""
         if mistakes
         else "The policy is optimal.",
     )
 
 
 def q_table(world: mk.MDP, q: Any, greedy: Callable[[Any], list[Any]]) -> dict[str, Any]:
-    columns: dict[str, Any] = {"state": list(map(str, world.states))}
+    columns: dict[str, Any] = {"state": map(str, world.states)}
     for action, column in zip(world.actions, q.T, strict=True):
         columns[f"Q, {action}"] = [value if np.isfinite(value) else None for value in column]
     best = [" | ".join(map(str, greedy(state))) for state in world.states]
     return columns | {"best Q": mk.values_from_q(world, q), "greedy action": best}
 
 
-def v_and_q(report: mk.Report, best: mk.Solution) -> None:
+def v_and_q(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     report.heading("3. Q* from V*, and V* from Q*")
-    world = best.model
-    report.verbatim(
-        "Q*(s, a) = R(s, a) + discount · Σ_t P(t | s, a) V*(t)\n"
-        f"V*(s)    = {'min' if world.minimize else 'max'}_a Q*(s, a)"
-    )
+    world, aim = best.model, "min" if best.model.minimize else "max"
+    report.verbatim(f"Q*(s, a) = R(s, a) + discount · Σ_t P(t | s, a) V*(t)\nV*(s)    = {aim}_a Q*(s, a)")
     q = mk.q_from_values(world, best.values)
-    report.table(
-        "q-star", "Q*, and the V* that it gives back.", q_table(world, q, best.optimal_actions), digits=7
-    )
+    columns = q_table(world, q, best.optimal_actions)
+    report.table("q-star", "Q*, and the V* that it gives back.", columns, digits=7)
     if len(world.states) <= WRITTEN_OUT or world.layout is not None:
         with report.figure("policy", "The optimal policy and its values.", grid=world) as (ax,):
-            plot.graph(best, ax=ax) if world.layout is None else plot.q_values(best, ax=ax)
-    gap = np.abs(mk.values_from_q(world, q) - best.values).max()
+            (plot.graph if world.layout is None else plot.q_values)(best, ax=ax)
     report.finding(
-        f"The round trip returns V* to within {gap:.1g}." if gap else "The round trip returns V* exactly.",
-        "The first step needs the model. The second does not, which is why learners estimate Q.",
+        f"""The round trip changes no value by more than {np.abs(columns["best Q"] - best.values).max():.2g}.
+        Its first step needs the model. The second does not, which is why learners estimate Q."""
     )
 
 
 def early_q(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     world, k = best.model, given.steps
     report.heading(f"4. Q after {k} steps, read in two ways")
-    *_, ahead = mk.iterate(world, mk.ValueIteration(0, max_sweeps=k))
-    *_, iterated = mk.iterate(world, mk.QIteration(0, max_sweeps=k))
+    *_, a = mk.iterate(world, mk.ValueIteration(0, max_sweeps=k))
+    *_, b = mk.iterate(world, mk.QIteration(0, max_sweeps=k))
     caption = f"Reading A: Q = R + discount · P V_{k}. Its best entries are V_{k + 1}."
-    report.table("q-from-v", caption, q_table(world, ahead.q, ahead.greedy_actions), digits=7)
-    caption = f"Reading B: {k} rounds of Q-iteration from 0, which is R + discount · P V_{k - 1}. Its best entries are V_{k}."
-    report.table("q-iterated", caption, q_table(world, iterated.q, iterated.greedy_actions), digits=7)
-    sets = {
-        state: (set(ahead.greedy_actions(state)), set(iterated.greedy_actions(state)))
-        for state in world.states
-    }
-    opposed = [
-        f"in state {state} (A: {ahead.action(state)}, B: {iterated.action(state)}, optimal: {best.action(state)})"
-        for state, (a, b) in sets.items()
-        if a and not a & b
-    ]
-    ties = [str(state) for state, (a, b) in sets.items() if a & b and a != b]
+    report.table("q-from-v", caption, q_table(world, a.q, a.greedy_actions), digits=7)
+    caption = f"""Reading B: {k} rounds of Q-iteration from 0, which is R + discount · P V_{k - 1}. Its best
+        entries are V_{k}."""
+    report.table("q-iterated", caption, q_table(world, b.q, b.greedy_actions), digits=7)
+    differing = [state for state in world.states if a.greedy_actions(state) != b.greedy_actions(state)]
+    ties = [state for state in differing if set(a.greedy_actions(state)) & set(b.greedy_actions(state))]
+    opposed = "; ".join(
+        f"in state {state} (A: {a.action(state)}, B: {b.action(state)}, optimal: {best.action(state)})"
+        for state in differing
+        if state not in ties
+    )
     report.finding(
         "A looks one step further than B.",
-        f"Their policies disagree {'; '.join(opposed)}." if opposed else "Their policies agree but for ties.",
-        f"Only one of them has a tie in {', '.join(ties)}." * bool(ties),
+        f"Their policies disagree {opposed}."
+        if opposed
+        else "Their policies have a choice in common everywhere.",
+        f"They differ only in their ties in {'; '.join(map(str, ties))}." * bool(ties),
     )
 
 
-def other_worlds(report: mk.Report, world: mk.MDP, given: Settings) -> None:
+def other_worlds(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     report.heading("5. Q-iteration reaches the same V*")
-    chance = np.random.default_rng(abs(given.seed))
-    random = mk.from_arrays(
-        chance.dirichlet(np.ones(30), (5, 30)), chance.normal(size=(30, 5)), discount=0.95
-    )
-    worlds = {"this one": world, "hazard": mk.worlds.hazard(), "drift": mk.worlds.drift()}
-    worlds |= {"walker": mk.worlds.walker(), "random": random}
+    chance = np.random.default_rng(given.seed)
+    P, R = chance.dirichlet(np.ones(30), (5, 30)), chance.normal(size=(30, 5))
+    worlds = {"this one": best.model, "hazard": mk.worlds.hazard(), "drift": mk.worlds.drift()}
+    worlds |= {"walker": mk.worlds.walker(), "random": mk.from_arrays(P, R, discount=0.95)}
     rows: list[dict[str, Any]] = []
-    for name, model in worlds.items():
-        exact = mk.solve(model, mk.PolicyIteration())
-        row = {"MDP": name, "states": len(model.states), "discount": model.discount}
-        for method in (mk.ValueIteration(1e-10), mk.QIteration(1e-10)):
-            found = mk.solve(model, method)
-            row[f"{found.method}: sweeps"] = found.iterations
-            row[f"{found.method}: error"] = np.abs(found.values - exact.values).max()
-        rows.append(row)
-    report.table(
-        "checks", "Both methods to a change under 1e-10, against exact policy iteration.", rows, digits=2
-    )
-    errors = [max(value for heading, value in row.items() if heading.endswith("error")) for row in rows]
+    for name, world in worlds.items():
+        exact = mk.solve(world, mk.PolicyIteration())
+        rows.append({"MDP": name, "states": len(world.states), "discount": f"{world.discount:g}"})
+        for kind, method in (("V", mk.ValueIteration(1e-10)), ("Q", mk.QIteration(1e-10))):
+            found = mk.solve(world, method)
+            rows[-1][f"{kind} sweeps"] = found.iterations
+            rows[-1][f"{kind} error"] = np.abs(found.values - exact.values).max()
+    caption = "Value iteration and Q-iteration to a change under 1e-10, against exact policy iteration."
+    report.table("checks", caption, rows, digits=2)
+    here, *elsewhere = (max(row["V error"], row["Q error"]) for row in rows)
     report.finding(
-        f"Here both methods come within {errors[0]:.2g} of V*.",
-        f"The same code comes within {max(errors[1:]):.2g} on {len(rows) - 1} other MDPs.",
+        f"""Here the larger error of the two methods is {here:.2g}. On {len(elsewhere)} other MDPs, the
+        largest error of the same code is {max(elsewhere):.2g}."""
     )

@@ -1,7 +1,7 @@
 """Value iteration against policy iteration: how much work a good policy takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -32,49 +32,39 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     if not isinstance(world, mk.MDP) or len(world.states) > 10_000:
         raise mk.ModelError("this study needs an MDP of at most 10,000 states, or a size of at most 100")
     world = world if given.discount is None else world.with_discount(given.discount)
-    first = None if given.first_policy is None else world.actions.from_text(given.first_policy)
+    first = world.actions[0] if given.first_policy is None else world.actions.from_text(given.first_policy)
+    race = Race(world, first, given)
     report = mk.Report("Drift: value iteration against policy iteration", given, progress)
     report.heading("The problem")
     report.world(world)
-    race = Race(world, given, first)
     report.text(
-        "Sweeps are synchronous and start from V = 0. Policy iteration starts from",
-        f"{'the first action' if first is None else first} in every state, begins each evaluation from",
-        f"{'0' if given.cold_start else 'the last values'}, keeps its action in a tie, and counts the last round,",
-        "which changes nothing. With S states and A actions, a sweep of value iteration is S·A single-action",
-        "backups, and a round of policy iteration with I evaluation sweeps is S·A + S·I.",
+        f"""Sweeps are synchronous and start from V = 0. Where no reward has spread yet, all actions tie, and
+        value iteration's greedy policy takes the first, {world.actions[0]}. Policy iteration starts from
+        {first} everywhere, begins each evaluation from {"0" if given.cold_start else "the last values"},
+        keeps its action in a tie, and counts its last round. With S states and A actions, a sweep of value
+        iteration is S·A single-action backups, and a round with I evaluation sweeps is S·A + S·I."""
     )
     courses = {name: race.scored(method) for name, method in race.methods(given.threshold).items()}
-    solving(report, race, courses)
-    scoring(report, race, courses)
-    work(report, race, courses)
-    thresholds(report, race, courses)
+    for part in (solving, scoring, work, thresholds):
+        part(report, race, courses)
     return report
 
 
 class Race:
     """The methods, and the score that they compete for."""
 
-    def __init__(self, world: mk.MDP, given: Settings, first: Any) -> None:
-        self.world, self.given, self.best = world, given, mk.solve(world, mk.PolicyIteration())
-        self.first = self.always(first)
-        self.optimum = mk.evaluate(world, self.best, horizon=given.max_steps).start_value
-        self.seeds = np.random.default_rng(abs(given.seed))
-
-    def always(self, action: Any) -> dict[Any, Any]:
-        """This action where it is available, and elsewhere the first that is."""
-        menus = {state: self.world.available(state) for state in self.world.states}
-        return {state: action if action in menu else menu[0] for state, menu in menus.items() if menu}
+    def __init__(self, world: mk.MDP, first: Any, given: Settings) -> None:
+        self.world, self.first, self.given = world, world.always(first), given
+        self.best, self.seeds = mk.solve(world, mk.PolicyIteration()), np.random.default_rng(given.seed)
+        self.optimum = self.exact(self.best)
 
     def methods(self, threshold: float) -> dict[str, Any]:
-        warm = not self.given.cold_start
+        warm, first = not self.given.cold_start, self.first
         return {
             VALUE: mk.ValueIteration(threshold),
-            POLICY: mk.PolicyIteration(threshold, initial_policy=self.first, warm_start=warm),
+            POLICY: mk.PolicyIteration(threshold, initial_policy=first, warm_start=warm),
         } | {
-            f"modified, {k} sweeps": mk.ModifiedPolicyIteration(
-                threshold, sweeps=k, initial_policy=self.first
-            )
+            f"modified (I = {k})": mk.ModifiedPolicyIteration(threshold, sweeps=k, initial_policy=first)
             for k in self.given.sweeps
         }
 
@@ -93,66 +83,67 @@ class Race:
         )
 
     def outcome(self, method: Any) -> dict[str, Any]:
-        *_, last = mk.iterate(self.world, method)
+        last = mk.history(mk.iterate(self.world, method)).last
         return {"iterations": last.iteration, "backups": last.backups, "policy value": self.exact(last)}
 
     def is_good(self, values: Any) -> Any:
         """Within 1% of the optimal policy's score."""
         return self.world.sign * (self.optimum - np.asarray(values)) <= abs(self.optimum) / 100
 
+    def first_good(self, courses: dict[str, mk.History], unit: str) -> str:
+        said = []
+        for name in (VALUE, POLICY):
+            spent = getattr(courses[name], unit)
+            good = spent[self.is_good(courses[name].scores["exact"])]
+            when = f"after {good[0]:,} of its" if len(good) else "in none of its"
+            said.append(f"{name} {when} {spent[-1]:,} {unit}")
+        return f"The exact score first comes within 1% of the optimum for {', and for '.join(said)}."
+
 
 def solving(report: mk.Report, race: Race, courses: dict[str, mk.History]) -> None:
     report.heading(f"1. Solving to a change under {race.given.threshold:g}")
-    world, best, ends = race.world, race.best, {name: courses[name].last for name in (VALUE, POLICY)}
-    with report.figure("values", "The values and policy at the stop.", list(ends), grid=world) as axes:
-        for ax, last in zip(axes, ends.values(), strict=True):
+    world, best, stops = race.world, race.best, {name: courses[name].last for name in (VALUE, POLICY)}
+    with report.figure("values", "The values and policy at the stop.", list(stops), grid=world) as axes:
+        for ax, last in zip(axes, stops.values(), strict=True):
             plot.values(last, policy=True, digits=0, ax=ax)
     rows = [
         {"method": name, "iterations": last.iteration, "backups": last.backups}
         | {"V(start)": world.start @ last.values, "largest error": np.abs(last.values - best.values).max()}
-        | {"states with a wrong action": len(best.mistakes(last))}
-        for name, last in ends.items()
+        | {"wrong actions": len(best.mistakes(last))}
+        for name, last in stops.items()
     ]
-    report.table("stops", f"Where each method stops. V*(start) is {best.start_value:.10g}.", rows, digits=4)
+    report.table("stops", "Where each method stops.", rows, digits=4)
     report.finding(
+        f"The start is worth {best.start_value:.10g}.",
         *(
-            f"{row['method'].capitalize()} stops after {row['iterations']:,} iterations with V(start) ="
-            f" {row['V(start)']:.4g}, and its policy is not optimal in {wrong:,} of {len(world.states):,} states."
-            if (wrong := row["states with a wrong action"])
-            else f"{row['method'].capitalize()} stops after {row['iterations']:,} iterations with V(start) ="
-            f" {row['V(start)']:.4g}, and its policy is optimal."
+            f"""{row["method"].capitalize()} stops after {row["iterations"]:,} iterations at
+            {row["V(start)"]:.4g}, with a wrong action in {row["wrong actions"] or "none"} of the states."""
             for row in rows
         ),
-        f"The exact V*(start) is {best.start_value:.4g}.",
     )
 
 
 def scoring(report: mk.Report, race: Race, courses: dict[str, mk.History]) -> None:
     report.heading("2. The policy after every iteration")
     given, names = race.given, [VALUE, POLICY]
-    caption = (
-        f"Dots are mean discounted returns of {given.episodes:,} episodes of at most {given.max_steps:,} steps"
-        " from the start. The line is the exact expectation of that score, and the square is the stop."
-    )
+    caption = f"""Dots are mean discounted returns of {given.episodes:,} episodes of at most
+        {given.max_steps:,} steps. The line is the exact expectation of that score. The square is the stop."""
     with report.figure("by-iteration", caption, names) as axes:
         axes[1].sharey(axes[0])
         for ax, name in zip(axes, names, strict=True):
             plot.quality(courses[name], ax=ax)
             plot.level(race.optimum, f"optimal, {race.optimum:.4g}", ax=ax)
+    if not race.optimum:
+        report.finding(
+            "Even the optimal policy scores 0 in so few steps. Raise --max-steps to tell them apart."
+        )
+        return
     noise = race.sample(race.best, 10_000).discounted_returns.std() / given.episodes**0.5
     report.finding(
-        f"For the optimal policy the sampled score has a standard deviation of {noise:.2g}",
-        f"({noise / abs(race.optimum):.1%} of its value)," if race.optimum else "",
-        "so it cannot rank policies that are closer than that. By the exact score,",
-        "; ".join(first_good(race, name, courses[name], "iterations") for name in names) + ".",
+        f"""For the optimal policy the sampled score has a standard deviation of {noise:.2g}, which is
+        {noise / abs(race.optimum):.1%} of its value. It cannot rank policies that are closer than that.""",
+        race.first_good(courses, "iterations"),
     )
-
-
-def first_good(race: Race, name: str, course: mk.History, unit: str) -> str:
-    good = getattr(course, unit)[race.is_good(course.scores["exact"])]
-    if not len(good):
-        return f"{name} stops before it comes within 1% of the optimum"
-    return f"{name} first comes within 1% of the optimum after {good[0]:,} of its {getattr(course, unit)[-1]:,} {unit}"
 
 
 def work(report: mk.Report, race: Race, courses: dict[str, mk.History]) -> None:
@@ -161,11 +152,10 @@ def work(report: mk.Report, race: Race, courses: dict[str, mk.History]) -> None:
         for name in (VALUE, POLICY):
             plot.quality(courses[name], label=name, against="backups", ax=ax)
         plot.level(race.optimum, f"optimal, {race.optimum:.4g}", ax=ax)
+    usual = race.methods(race.given.threshold)[POLICY]
     rows = [
         {"first policy": str(action), "evaluation starts from": "the last values" if warm else "0"}
-        | race.outcome(
-            mk.PolicyIteration(race.given.threshold, initial_policy=race.always(action), warm_start=warm)
-        )
+        | race.outcome(replace(usual, initial_policy=race.world.always(action), warm_start=warm))
         for action in race.world.actions[:8]
         for warm in (True, False)
     ]
@@ -173,47 +163,36 @@ def work(report: mk.Report, race: Race, courses: dict[str, mk.History]) -> None:
     costs, rival = np.array([row["backups"] for row in rows]), courses[VALUE].last.backups
     wins = np.sum(costs < rival)
     report.finding(
-        "Counted in work,",
-        "; ".join(first_good(race, name, courses[name], "backups") for name in (VALUE, POLICY)) + ".",
-        f"With other first policies and starts, policy iteration takes from {costs.min():,} to {costs.max():,}",
-        f"backups. That is fewer than value iteration's {rival:,} in {wins} of {len(costs)} cases.",
+        race.first_good(courses, "backups"),
+        f"""Depending on its first policy and on warm starts, policy iteration takes from {costs.min():,} to
+        {costs.max():,} backups: fewer than value iteration's {rival:,} in {wins} of {len(costs)} cases.""",
         "So either method can win." * bool(0 < wins < len(costs)),
     )
 
 
 def thresholds(report: mk.Report, race: Race, courses: dict[str, mk.History]) -> None:
     report.heading("4. Other thresholds, and modified policy iteration")
-    report.text("Modified policy iteration makes a fixed number of evaluation sweeps in each round.")
+    report.text("Modified policy iteration makes a fixed number I of evaluation sweeps in each round.")
     with report.figure("modified", f"Exact scores at threshold {race.given.threshold:g}.") as (ax,):
         for name, course in courses.items():
             plot.quality(course, "exact", label=name, against="backups", ax=ax)
-    tried = sorted(set(race.given.thresholds), reverse=True)
+    tried = np.array(sorted(set(race.given.thresholds), reverse=True), float)
     rows = [
         {"threshold": f"{threshold:g}", "method": name} | race.outcome(method)
         for threshold in tried
         for name, method in race.methods(threshold).items()
     ]
-    titles = ["the work", "what it buys"]
-    with report.figure(
-        "thresholds", "Each method at its stop; thresholds tighten to the right.", titles
-    ) as axes:
+    with report.figure("thresholds", "Each method at its stop.", ["the work", "what it buys"]) as axes:
         for ax, measure in zip(axes, ("backups", "policy value"), strict=True):
             lines = {name: [row[measure] for row in rows if row["method"] == name] for name in courses}
-            plot.curves(np.array(tried, float), lines, "threshold", measure, ax=ax).set_xscale("log")
+            plot.curves(tried, lines, "threshold, tighter to the right", measure, ax=ax)
+            ax.set_xscale("log")
             ax.invert_xaxis()
     report.table("threshold-table", "The same in figures.", rows, digits=4)
-    good = [row for row in rows if race.is_good(row["policy value"])]
-    cheapest = min(good, key=lambda row: row["backups"], default=None)
-    report.finding(
-        f"Of these {len(rows)} runs, {len(good)} end within 1% of the optimum.",
-        *(
-            f"At threshold {threshold:g} none does: the sweeps stop before the far rewards have counted."
-            for threshold in tried
-            if not any(row["threshold"] == f"{threshold:g}" for row in good)
-        ),
-        "The cheapest of them is {method} at threshold {threshold}, with {backups:,} backups.".format(
-            **cheapest
+    for threshold in tried:
+        good = [r for r in rows if r["threshold"] == f"{threshold:g}" and race.is_good(r["policy value"])]
+        cheapest = min(good, key=lambda row: row["backups"], default=None)
+        report.finding(
+            f"At threshold {threshold:g}, {len(good)} of {len(courses)} end within 1% of the optimum.",
+            "Of those, {method} is cheapest: {backups:,} backups.".format(**cheapest) if cheapest else "",
         )
-        if cheapest
-        else "",
-    )

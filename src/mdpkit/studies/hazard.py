@@ -42,8 +42,8 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     report.heading("The problem")
     report.world(first)
     report.text(
-        "The chance of the intended move is called a, and it varies below. Tables also number the cells",
-        "row by row from 0 at the top left. Sweeps are synchronous and start from V = 0 everywhere.",
+        """The chance of the intended move is called a, and it varies below. Tables also number the cells
+        row by row from 0 at the top left. Sweeps are synchronous and start from V = 0 everywhere."""
     )
     planning(report, worlds, given)
     learning(report, first, given)
@@ -52,19 +52,18 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
 
 def planning(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings) -> None:
     report.heading(f"1. Value iteration to a change under {given.threshold:g}")
-    courses = {
-        a: mk.history(mk.iterate(world, mk.ValueIteration(given.threshold))) for a, world in worlds.items()
-    }
-    exact = {a: mk.solve(world, mk.PolicyIteration()) for a, world in worlds.items()}
-    world = next(iter(worlds.values()))
+    courses = {a: mk.history(mk.iterate(worlds[a], mk.ValueIteration(given.threshold))) for a in worlds}
+    stops = {a: course.last for a, course in courses.items()}
+    exact = {a: mk.solve(worlds[a], mk.PolicyIteration()) for a in worlds}
+    (first, world), *others = worlds.items()
     start = world.states[int(world.start.argmax())]
     with report.figure("values", "The values and policy at the stop.", list(worlds), grid=world) as axes:
-        for ax, course in zip(axes, courses.values(), strict=True):
-            plot.values(course.last, policy=True, digits=4, ax=ax)
+        for ax, stop in zip(axes, stops.values(), strict=True):
+            plot.values(stop, policy=True, digits=4, ax=ax)
     columns: dict[str, Any] = {"number": range(len(world.states)), "cell": world.states}
-    for a, course in courses.items():
-        columns[f"V, {a}"], columns[f"V*, {a}"] = course.last.values, exact[a].values
-        columns[f"action, {a}"] = [" | ".join(course.last.greedy_actions(cell)) for cell in world.states]
+    for a, stop in stops.items():
+        columns[f"V, {a}"], columns[f"V*, {a}"] = stop.values, exact[a].values
+        columns[f"action, {a}"] = [" | ".join(stop.greedy_actions(cell)) for cell in world.states]
     report.table("value-table", "The values at the stop, beside the exact ones.", columns)
     with report.figure("q", "Q*: what each first move is worth.", list(worlds), grid=world) as axes:
         for ax, best in zip(axes, exact.values(), strict=True):
@@ -73,45 +72,44 @@ def planning(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings) -> N
         for a, course in courses.items():
             plot.convergence(course, label=a, ax=ax)
         plot.level(given.threshold, f"threshold {given.threshold:g}", ax=ax)
-    report.finding(
-        *(
-            f"With {a} it stops at sweep {course.last.iteration}, and V*({start}) is {exact[a].value(start):.8f}."
-            for a, course in courses.items()
+    for a, stop in stops.items():
+        report.finding(
+            f"With {a} it stops at sweep {stop.iteration}. The start is worth {exact[a].value(start):.8f}:",
+            ", ".join(f"{q:.2f} going {way}" for way, q in exact[a].q_values(start).items()) + ".",
         )
-    )
-    (first, before), *others = ((a, course.last) for a, course in courses.items())
-    for a, after in others:
-        turns = [
+    for a, _ in others:
+        before, after = stops[first], stops[a]
+        turns = "; ".join(
             f"at {cell}{' (the start)' * (cell == start)} from {before.action(cell)} to {after.action(cell)}"
             for cell in world.states
-            if before.action(cell) != after.action(cell)
-        ]
-        gaps = after.values - before.values
+            if set(before.greedy_actions(cell)).isdisjoint(after.greedy_actions(cell)) and after.action(cell)
+        )
+        gaps = (exact[a].values - exact[first].values).round(9)
         widest = int(np.abs(gaps).argmax())
         report.finding(
             f"From {first} to {a}, the policy",
-            f"turns {'; '.join(turns)}." if turns else "stays the same.",
-            f"The value falls in {np.sum(gaps < 0)} cells and rises in {np.sum(gaps > 0)}.",
-            f"It moves most at {world.states[widest]}, by {gaps[widest]:+.2f}.",
+            f"turns {turns}." if turns else "need not change.",
+            f"""The value falls in {np.sum(gaps < 0)} cells and rises in {np.sum(gaps > 0)}. It moves most at
+            {world.states[widest]}, by {gaps[widest]:+.2f}.""",
         )
 
 
 def learning(report: mk.Report, world: mk.MDP, given: Settings) -> None:
     report.heading(f"2. Q-learning at a = {given.success[0]:g}")
     report.text(
-        f"Each run makes {given.episodes:,} episodes from the start, from Q = 0, with ties broken at random.",
-        "N counts the updates of that state and action.",
+        f"""Each run makes {given.episodes:,} episodes from the start, from Q = 0, with ties broken at random.
+        The step size falls with N, the number of updates of that state and action."""
     )
-    steps = {"1/N": mk.Decay(), f"N^-{given.power:g}": mk.Decay(given.power)}
+    alphas = {"1/N": mk.Decay(), f"N^-{given.power:g}": mk.Decay(given.power)}
     epsilons = {f"ε = {epsilon:g}": mk.EpsilonGreedy(epsilon) for epsilon in given.epsilon}
-    settings: dict[str, dict[str, Any]] = {
-        f"{step}, {epsilon}": {"alpha": alpha, "explore": explore}
-        for step, alpha in steps.items()
-        for epsilon, explore in epsilons.items()
+    settings: dict[str, Any] = {
+        f"{alpha}, {e}": {"alpha": alphas[alpha], "explore": epsilons[e]}
+        for alpha in alphas
+        for e in epsilons
     }
     seeds, best = range(given.seed, given.seed + given.seeds), mk.solve(world)
     runs = mk.compare(world, settings, seeds=seeds, episodes=given.episodes, progress=False)
-    caption = f"The learnt values and greedy policy of seed {given.seed}, on the scale of V*."
+    caption = f"The learnt values and greedy policy of seed {given.seed}, on the scale of the optimal values."
     with report.figure("learnt", caption, runs.labels, grid=world) as axes:
         for ax, setting in zip(axes, settings.values(), strict=True):
             run = mk.learn(world, episodes=given.episodes, seed=given.seed, **setting)
@@ -120,29 +118,27 @@ def learning(report: mk.Report, world: mk.MDP, given: Settings) -> None:
     with report.figure("learning", caption, ["the values", "the policy"]) as (left, right):
         plot.learning(runs, "rms_error", band="median", ax=left)
         plot.learning(runs, "policy_value", band="median", ax=right)
-    believed, earned = runs.values @ world.start, runs.policy_values[..., -1]
-    columns = {
-        "setting": runs.labels,
-        "learnt V(start)": believed.mean(axis=1),
-        "its standard deviation": believed.std(axis=1),
-        "RMS error": runs.rms_errors[..., -1].mean(axis=1),
-        "exact value of the policy": earned.mean(axis=1),
-        "seeds with an optimal route": np.isclose(earned, best.start_value, rtol=1e-5).sum(axis=1),
-    }
-    caption = f"Means of {given.seeds} seeds at the end. V*(start) is {best.start_value:.4f}."
-    report.table("learning-table", caption, columns, digits=4)
-    at = runs.labels.index
-    for step in steps:
+    believed, errors, earned = runs.values @ world.start, runs.final("rms_error"), runs.final("policy_value")
+    rows = [
+        {"setting": name, "learnt V(start)": values.mean(), "its deviation": values.std()}
+        | {"RMS error": errors[name].mean(), "exact value of the policy": earned[name].mean()}
+        | {"seeds within 1% of the optimum": np.isclose(earned[name], runs.best, rtol=0.01).sum()}
+        for name, values in zip(runs.labels, believed, strict=True)
+    ]
+    caption = f"Means of {given.seeds} seeds at the end. The optimum is {runs.best:.4f}."
+    report.table("learning-table", caption, rows, digits=4)
+    for alpha in alphas:
         report.finding(
-            f"The effect of epsilon at step size {step}:",
-            mk.contrast("the RMS error", {e: runs.rms_errors[at(f"{step}, {e}"), :, -1] for e in epsilons}),
-            mk.contrast("The greedy policy's value", {e: earned[at(f"{step}, {e}")] for e in epsilons}),
+            mk.contrast(
+                f"At step size {alpha}, the RMS error", {e: errors[f"{alpha}, {e}"] for e in epsilons}
+            ),
+            mk.contrast("The greedy policy's value", {e: earned[f"{alpha}, {e}"] for e in epsilons}),
         )
-    by_step = dict(zip(steps, believed.reshape(len(steps), -1), strict=True))
-    errors = [abs(values.mean() - best.start_value) for values in by_step.values()]
+    by_alpha = dict(zip(alphas, believed.reshape(2, len(epsilons), -1).mean(axis=1), strict=True))
+    harmonic, other = (abs(values.mean() - runs.best) for values in by_alpha.values())
     report.finding(
-        mk.contrast("Over all epsilons, the learnt value of the start", by_step),
-        f"The exact value is {best.start_value:.4g}.",
+        mk.contrast("Over all epsilons, the learnt value of the start", by_alpha),
+        f"The exact value is {runs.best:.4g}.",
         "1/N is the slower: it gives the first, badly wrong targets as much weight as the latest."
-        * bool(errors[0] > 2 * errors[-1] and given.power < 1),
+        * bool(harmonic > 2 * other and given.power < 1),
     )

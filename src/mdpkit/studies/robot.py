@@ -53,9 +53,7 @@ def short_sighted(report: mk.Report, world: mk.MDP, given: Settings) -> None:
     report.heading(f"1. Value iteration at discount {world.discount:g}")
     *_, last = mk.iterate(world, mk.ValueIteration(given.threshold, max_sweeps=given.max_sweeps))
     pixels = plot.grey_image(last)
-    report.image(
-        "low-grey", f"The values after sweep {last.iteration}: one pixel a cell, grey 0 to 255.", pixels
-    )
+    report.image("low-grey", f"The values at sweep {last.iteration}: a pixel a cell, grey 0 to 255.", pixels)
     titles = ["linear, in grey", "by orders of magnitude"]
     with report.figure("low-values", "The same values on two scales.", titles, grid=world) as (left, right):
         plot.grey(last, ax=left)
@@ -63,16 +61,17 @@ def short_sighted(report: mk.Report, world: mk.MDP, given: Settings) -> None:
     with report.figure("low-policy", "The policy that is greedy in those values.", grid=world) as (ax,):
         plot.policy(last, ax=ax)
     *_, exact = mk.iterate_exactly(world, sum(world.layout.shape))
-    goals = world.layout.marked("G")
-    arrival = world.start @ mk.termination_chance(world, exact, until=goals, horizon=given.max_steps)
+    chances = mk.termination_chance(world, exact, until=world.layout.marked("G"), horizon=given.max_steps)
+    black, arrival = np.sum(pixels[~world.layout.walls] == 0), world.start @ chances
+    undecided = sum(len(last.greedy_actions(state)) == 4 for state in world.states)
     report.finding(
-        f"It stops at sweep {last.iteration} with a change of {last.change:.3g},",
-        f"{'under' if last.change < given.threshold else 'still not under'} the threshold of {given.threshold:g}.",
-        f"The linear scale leaves {np.sum(pixels[~world.layout.walls] == 0):,} of {len(world.states):,} cells",
-        f"black, and in {sum(len(last.greedy_actions(s)) == 4 for s in world.states):,} all four actions tie.",
-        f"Even after {exact.iteration} sweeps in exact arithmetic, the policy reaches the goal from the start"
-        f" within {given.max_steps:,} steps with chance {arrival:.2g}: at this discount a far goal is not"
-        " worth the penalties on the way, such as the collisions in a doorway." * bool(arrival < 0.01),
+        f"""It stops at sweep {last.iteration} with a change of {last.change:.3g}, against a threshold of
+        {given.threshold:g}. The linear scale leaves {black:,} of {len(world.states):,} cells black, and in
+        {undecided:,} all four actions tie.""",
+        f"""More sweeps do not get the robot there. After {exact.iteration} in exact arithmetic, it reaches
+        the goal within {given.max_steps:,} steps with chance {arrival:.2g}: at this discount, a far goal
+        pays less than the collisions on the way cost."""
+        * bool(arrival < 0.01 and (world.layout.grid.collision_reward or 0) < 0 and world.discount < 0.5),
     )
 
 
@@ -81,30 +80,25 @@ def far_sighted(report: mk.Report, best: mk.Solution, given: Settings) -> mk.His
     report.heading(f"2. Value iteration at discount {world.discount:g}")
     course = mk.history(mk.iterate(world, mk.ValueIteration(given.threshold)))
     last, start = course.last, world.states[int(world.start.argmax())]
-    shown = {k: mk.solve(world, mk.ValueIteration(0, max_sweeps=k)) for k in sorted(given.sweeps)}
-    shown[last.iteration] = last
+    shown = {k: mk.solve(world, mk.ValueIteration(0, max_sweeps=k)) for k in given.sweeps}
+    shown = dict(sorted((shown | {last.iteration: last}).items()))
     titles = [f"sweep {k}" + ", where it stops" * (k == last.iteration) for k in shown]
     with report.figure("sweeps", "The values, each on its own grey scale.", titles, grid=world) as axes:
         for ax, result in zip(axes, shown.values(), strict=True):
             plot.values(result, colours="gray", ax=ax)
+    errors = {k: np.abs(result.values - best.values).max() for k, result in shown.items()}
     rows = [
-        {
-            "sweep": k,
-            f"V({start})": result.value(start),
-            "largest value": result.values.max(),
-            "largest error": np.abs(result.values - best.values).max(),
-            "cells with a wrong action": len(best.mistakes(result)),
-        }
+        {"sweep": k, f"V({start})": result.value(start), "largest value": result.values.max()}
+        | {"largest error": errors[k], "cells with a wrong action": len(best.mistakes(result))}
         for k, result in shown.items()
     ]
     report.table("sweep-errors", "Those sweeps against the exact answer.", rows)
     with report.figure("optimal", "The optimal values and policy.", grid=world) as (ax,):
         plot.values(best, policy=True, ax=ax)
-    error = np.abs(last.values - best.values).max()
     report.finding(
-        f"The change falls under {given.threshold:g} at sweep {last.iteration:,}. V({start}) is then",
-        f"{last.value(start):.6f}, and V*({start}) is {best.value(start):.6f}. The largest error is {error:.2g},",
-        f"{error / given.threshold:.2g} times the threshold, which limits the last change and not the error.",
+        f"""The change falls under {given.threshold:g} at sweep {last.iteration:,}. V({start}) is then
+        {last.value(start):.6f}, where the optimum is {best.value(start):.6f}. The threshold limits the last
+        change and not the error, which is still up to {errors[last.iteration]:.2g}."""
     )
     return course
 
@@ -114,26 +108,21 @@ def episodes(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     world, goals = best.model, best.model.layout.marked("G")
     options: dict[str, Any] = {"episodes": given.runs, "max_steps": given.max_steps, "seed": given.seed}
     whole, journeys = mk.simulate(world, best, **options), mk.simulate(world, best, until=goals, **options)
-    with report.figure("path", "One run, from the dot until the goal or the step limit.", grid=world) as (
-        ax,
-    ):
+    with report.figure("path", "One run, until the goal or the step limit.", grid=world) as (ax,):
         plot.paths(journeys, ax=ax)
-    report.image(
-        "visits-grey",
-        f"Visits in {given.runs:,} episodes, grey 0 to 255.",
-        plot.grey_image(world, whole.visits),
-    )
+    caption = f"Visits in {given.runs:,} episodes"
+    report.image("visits-grey", f"{caption}, in grey 0 to 255.", plot.grey_image(world, whole.visits))
     titles = ["whole episodes", "up to the first arrival"]
-    with report.figure("visits", f"Visits in {given.runs:,} episodes.", titles, grid=world) as (left, right):
-        plot.visits(whole, ax=left)
-        plot.visits(journeys, ax=right)
+    with report.figure("visits", f"{caption}, on a log scale.", titles, grid=world) as (left, right):
+        plot.visits(whole, scale="log", ax=left)
+        plot.visits(journeys, scale="log", ax=right)
     expected = mk.expected_visits(world, best, until=goals, horizon=given.max_steps).sum() - 1
     at_goal = sum(whole.visits[world.states.index(goal)] for goal in goals) / whole.visits.sum()
+    arrived = sum(world.states[state] in goals for state in journeys.last_states)
     report.finding(
-        f"The run shown takes {journeys.lengths[0]:,} steps. Of {given.runs:,} episodes,",
-        f"{np.sum(~journeys.truncated):,} arrive within {given.max_steps:,} steps. The mean journey is",
-        f"{journeys.lengths.mean():.1f} steps, and the exact expectation is {expected:.4f}.",
-        f"Over whole episodes, {at_goal:.0%} of all visits are to the goal itself.",
+        f"""The run shown takes {journeys.lengths[0]:,} steps. Of {given.runs:,} episodes, {arrived:,} arrive
+        within {given.max_steps:,} steps. The mean journey is {journeys.lengths.mean():.1f} steps, and its
+        exact expectation is {expected:.4f}. Over whole episodes, {at_goal:.0%} of visits are to the goal.""",
         "That is why the route barely shows on a linear scale." * bool(at_goal > 0.25),
     )
 
@@ -143,40 +132,38 @@ def settling(report: mk.Report, course: mk.History, best: mk.Solution, given: Se
     world, sweeps = best.model.with_discount(given.tiny_discount), sum(best.model.layout.shape)
     exact = list(mk.iterate_exactly(world, sweeps))
     rounded = list(mk.iterate(world, mk.ValueIteration(0, max_sweeps=sweeps)))
-    slack = [step.q.max(axis=1, keepdims=True) - step.q for step in rounded]
-    readings = {
-        "exact fractions": [step.greedy_pairs for step in exact],
-        "float64, ties within rounding": [step.greedy_pairs for step in rounded],
-        f"float64, ties within {FIXED_TIE:g}": [
-            gap[world.pair_states, world.pair_actions] <= FIXED_TIE for gap in slack
-        ],
+    gaps = [(at.q.max(axis=1)[:, None] - at.q)[world.pair_states, world.pair_actions] for at in rounded]
+    greedy = {
+        "exact fractions": np.array([step.greedy_pairs for step in exact]),
+        "float64, ties within rounding": np.array([step.greedy_pairs for step in rounded]),
+        f"float64, ties within {FIXED_TIE:g}": np.array(gaps) <= FIXED_TIE,
     }
-    settles = [
-        1 + max((k for k, tied in enumerate(sets, 1) if (tied & ~sets[-1]).any()), default=0)
-        for sets in readings.values()
-    ]
-    wrong = [len(set(world.pair_states[sets[-1] != exact[-1].greedy_pairs])) for sets in readings.values()]
+    # The first sweep from which no action is greedy that is not so at the end.
+    settles = [int((sets & ~sets[-1]).nonzero()[0].max(initial=-1)) + 2 for sets in greedy.values()]
+    wrong = [len(set(world.pair_states[sets[-1] != exact[-1].greedy_pairs])) for sets in greedy.values()]
     titles = [f"discount {best.model.discount:g}", f"discount {world.discount:g}, in exact fractions"]
     with report.figure("convergence", "The max-norm change of each sweep.", titles) as (left, right):
         plot.convergence(course, threshold=given.threshold, ax=left)
         plot.convergence(exact[: settles[0] + 8], threshold=given.threshold, ax=right)
-    columns = {"arithmetic": readings, "seems to settle at sweep": settles, "cells with wrong ties": wrong}
-    report.table("ties", f"The greedy actions at discount {world.discount:g}, over {sweeps} sweeps.", columns)
-    stop, mistakes = (
-        mk.solve(world, mk.ValueIteration(given.threshold)).iterations,
-        best.mistakes(course.last),
-    )
+    columns = {"arithmetic": greedy, "settles at sweep": settles, "cells with wrong best actions": wrong}
+    report.table("ties", f"The greedy policy at discount {world.discount:g}, over {sweeps} sweeps.", columns)
+    mistakes, repeat = best.mistakes(course.last), course.first_repeat
     report.finding(
-        f"At discount {best.model.discount:g} the values stop at sweep {course.last.iteration:,}, and the policy",
-        "is still changing then." if course.settled is None else f"last changes at sweep {course.settled}.",
-        f"It is wrong in {len(mistakes):,} cells." if mistakes else "It is then optimal.",
-        f"It first repeats at sweep {course.first_repeat}, so a repeat is no proof that it is final."
-        * (course.first_repeat is not None and course.first_repeat < (course.settled or 0)),
+        f"At discount {best.model.discount:g} the values stop at sweep {course.last.iteration:,}. The policy",
+        "is still changing then," if course.settled is None else f"last changes at sweep {course.settled},",
+        f"and is wrong in {len(mistakes):,} cells." if mistakes else "and is then optimal.",
+        f"It first repeats at sweep {repeat}, so a repeat is no proof that it is final."
+        * (repeat is not None and repeat < (course.settled or 0)),
+    )
+    stop = mk.solve(world, mk.ValueIteration(given.threshold)).iterations
+    report.finding(
         f"At discount {world.discount:g} the values stop at sweep {stop:,}, and the exact policy",
         f"settles at sweep {settles[0]}." if settles[0] < sweeps else f"still changes at sweep {sweeps}.",
-        f"A fixed tolerance of {FIXED_TIE:g} says {settles[2]}, and gets the set of best actions wrong in {wrong[2]:,} cells.",
-        f"No tolerance can mend that: in {wrong[1]:,} cells the best actions differ by less than the rounding"
-        " of float64, which cannot resolve them." * (wrong[1] > 0),
+        f"""Taking gaps under {FIXED_TIE:g} for ties says {settles[2]}, and gets the set of best actions
+        wrong in {wrong[2]:,} cells.""",
+        f"""In {wrong[1]:,} cells the best actions differ by less than the rounding of their values, so
+        float64 cannot resolve them."""
+        * (wrong[1] > 0),
     )
 
 
@@ -184,87 +171,77 @@ def learning(report: mk.Report, room: mk.MDP, given: Settings) -> None:
     report.heading("5. Q-learning")
     goal = replace(room.layout.grid.kinds["G"], terminal=True, absorbing=False)
     world = mk.gridworld(room.layout.grid, legend={"G": goal}, start="random", discount=room.discount)
-    best, epsilons = mk.solve(world), sorted(set(given.epsilon))
     report.text(
-        "Now the goal ends the episode, and the learner sees only samples. It makes",
-        f"{given.episodes:,} episodes of at most {given.max_steps:,} steps from random free cells, with alpha",
-        f"{given.alpha:g} and ties broken at random. Q starts at 0, or uniformly random between 0 and 1.",
+        f"""Now the goal ends the episode, and the learner sees only samples. It makes {given.episodes:,}
+        episodes of at most {given.max_steps:,} steps from random free cells, with alpha {given.alpha:g} and
+        ties broken at random. Q starts at 0, or uniformly random between 0 and 1. The late reward is the
+        mean over the last tenth of the episodes."""
     )
-    settings: dict[str, dict[str, Any]] = {
-        f"{first}, ε = {epsilon:g}": {"initial": initial, "explore": mk.EpsilonGreedy(epsilon)}
-        for epsilon in epsilons
-        for first, initial in FIRST_Q.items()
+    label = {(first, e): f"{first}, ε = {e:g}" for first in FIRST_Q for e in sorted(given.epsilon)}
+    shared = {"alpha": given.alpha, "max_steps": given.max_steps}
+    settings: dict[str, Any] = {
+        name: shared | {"initial": FIRST_Q[first], "explore": mk.EpsilonGreedy(epsilon)}
+        for (first, epsilon), name in label.items()
     }
-    shared: dict[str, Any] = {"alpha": given.alpha, "episodes": given.episodes, "max_steps": given.max_steps}
-    seeds = range(given.seed, given.seed + given.seeds)
-    runs = mk.compare(world, settings, seeds=seeds, snapshots=1, progress=False, **shared)
-    late = slice(-max(1, given.episodes // 10), None)
-    arrivals = (runs.lengths[..., late] < given.max_steps).mean(axis=2)
-    unlearnt = (np.median(runs.values, axis=1) < best.values / 10) & (best.values > 0)
-    columns = {
-        "setting": runs.labels,
-        "mean reward": runs.returns[..., late].mean(axis=(1, 2)),
-        "median reward": np.median(runs.returns[..., late], axis=(1, 2)),
-        "seeds that arrive in 90% of episodes": (arrivals >= 0.9).sum(axis=1),
-        "cells under a tenth of V*": unlearnt.sum(axis=1),
-        "exact value of the greedy policy": runs.policy_values[..., -1].mean(axis=1),
-    }
-    caption = f"The last tenth of the episodes, over {given.seeds} seeds. The optimal policy is worth {runs.best:.2f}."
-    report.table("learning", caption, columns, digits=3)
-    main = [f"{first}, ε = {given.epsilon[0]:g}" for first in FIRST_Q]
-    for at in map(runs.labels.index, main):
-        x = np.nonzero(world.layout.image(unlearnt[at], wall=False))[1] + world.layout.grid.origin
-        report.finding(
-            f"From {runs.labels[at]}, the late episodes earn {columns['mean reward'][at]:.1f} on average, with a",
-            f"median of {columns['median reward'][at]:.1f}, and {arrivals[at].mean():.0%} of them arrive.",
-            f"In the median seed, {len(x):,} cells stay under a tenth of their true value, all with x from"
-            f" {x.min()} to {x.max()}."
-            if len(x)
-            else "In the median seed, every cell has begun to learn its value.",
-        )
+    seeds, best = range(given.seed, given.seed + given.seeds), mk.solve(world)
+    runs = mk.compare(world, settings, seeds=seeds, episodes=given.episodes, snapshots=1, progress=False)
+    earned, worth = runs.final("return"), runs.final("policy_value")
+    ended = (runs.lengths[..., -max(1, given.episodes // 10) :] < given.max_steps).mean(axis=2)
+    thorough = dict(zip(runs.labels, (ended >= 0.9).sum(axis=1), strict=True))
+    rows = [
+        {"setting": name, "mean reward": earned[name].mean(), "median of the seeds": np.median(earned[name])}
+        | {"seeds that finish 90% of episodes": thorough[name], "greedy policy's value": worth[name].mean()}
+        for name in runs.labels
+    ]
+    caption = f"""Late rewards over {given.seeds} seeds, and the exact discounted value of the greedy
+        policy from a random cell. The optimal policy is worth {runs.best:.2f}."""
+    report.table("learning", caption, rows, digits=3)
+    main = [label[first, given.epsilon[0]] for first in FIRST_Q]
+    report.finding(mk.contrast("The late reward", {name: earned[name] for name in main}))
+
+    def show(name: str, epsilon: float) -> None:
+        labels = [label[first, epsilon] for first in FIRST_Q]
+        typical = {kind: seeds[np.argsort(earned[kind], kind="stable")[len(seeds) // 2]] for kind in labels}
+        titles = [f"{kind} (seed {seed})" for kind, seed in typical.items()]
+        caption = "The best Q in grey, and the greedy policy, of the seed with the median late reward."
+        with report.figure(name, caption, titles, across=1, grid=world) as axes:
+            for ax, (kind, seed) in zip(axes, typical.items(), strict=True):
+                learner = mk.Learner(world, seed=seed, **settings[kind])
+                learner.advance(given.episodes)
+                limits = best.values.min(), best.values.max()
+                plot.values(learner.result(), policy=True, colours="gray", limits=limits, ax=ax)
 
     report.heading("6. The learnt values and policy")
-    samples = {
-        label: mk.Learner(world, seed=given.seed, alpha=given.alpha, max_steps=given.max_steps, **setting)
-        for label, setting in settings.items()
-    }
-    for learner in samples.values():
-        learner.advance(given.episodes)
-    look: dict[str, Any] = {
-        "policy": True,
-        "colours": "gray",
-        "limits": (best.values.min(), best.values.max()),
-    }
-    caption = f"max Q in grey on the scale of V*, and the greedy policy, for seed {given.seed}."
-    with report.figure("learnt", caption, main, across=1, grid=world) as axes:
-        for ax, label in zip(axes, main, strict=True):
-            plot.values(samples[label].result(), ax=ax, **look)
+    show("learnt", given.epsilon[0])
+    for name in main:
+        share = np.median(runs.values[runs.labels.index(name)], axis=0) >= best.values / 10
+        left, right = map(np.nanmean, np.array_split(world.layout.image(share * 1.0), 2, axis=1))
+        report.finding(
+            f"""From {name}, the median estimate reaches a tenth of the true value in {left:.0%} of the cells
+            in the left half, and in {right:.0%} of those in the right."""
+        )
 
     report.heading("7. The effect of epsilon")
-    with report.figure("epsilons", caption, runs.labels, grid=world) as axes:
-        for ax, learner in zip(axes, samples.values(), strict=True):
-            plot.values(learner.result(), ax=ax, **look)
-    groups = {first: [f"{first}, ε = {epsilon:g}" for epsilon in epsilons] for first in FIRST_Q}
-    for first, labels in groups.items():
-        places = dict(zip((f"ε = {e:g}" for e in epsilons), map(runs.labels.index, labels), strict=True))
-        counts = ", ".join(f"{np.sum(arrivals[at] >= 0.9)} at {name}" for name, at in places.items())
-        worth = {name: runs.policy_values[at, :, -1] for name, at in places.items()}
+    for number, epsilon in enumerate(given.epsilon[1:], 2):
+        show(f"learnt-{number}", epsilon)
+    groups = {first: {f"ε = {e:g}": label[first, e] for e in sorted(given.epsilon)} for first in FIRST_Q}
+    for first, group in groups.items():
+        counts = ", ".join(f"{thorough[name]} at {epsilon}" for epsilon, name in group.items())
         report.finding(
-            f"From {first}, the seeds out of {given.seeds} that learn to arrive from nearly everywhere are {counts}.",
-            mk.contrast("The greedy policy's exact value", worth),
+            f"From {first}, the seeds out of {given.seeds} that finish 90% of late episodes are {counts}.",
+            mk.contrast("The greedy policy's exact value", {e: worth[name] for e, name in group.items()}),
         )
 
     report.heading("8. Reward per episode")
     caption = f"Means of {given.seeds} seeds, with 95% intervals."
+    ideal = mk.evaluate(world.with_discount(1), best, horizon=given.max_steps).start_value
     with report.figure("rewards", caption, [f"from {first}" for first in groups]) as axes:
         axes[1].sharey(axes[0])
-        for ax, labels in zip(axes, groups.values(), strict=True):
-            plot.learning(runs, labels=labels, ax=ax)
-    earned = dict(zip(runs.labels, runs.returns[..., late].mean(axis=2), strict=True))
+        for ax, group in zip(axes, groups.values(), strict=True):
+            plot.learning(runs, labels=group.values(), ax=ax)
+            plot.level(ideal, f"optimal policy, {ideal:.1f}", ax=ax)
+    late = {first: {e: earned[name] for e, name in group.items()} for first, group in groups.items()}
     report.finding(
-        *(
-            mk.contrast("The late reward", {label: earned[label] for label in labels})
-            for labels in groups.values()
-        ),
+        *(mk.contrast(f"From {first}, the late reward", rewards) for first, rewards in late.items()),
         "These rewards are earned while exploring, so they are not those of the greedy policy.",
     )

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import product
 from typing import Annotated, Any
 
 import numpy as np
 
 import mdpkit as mk
 from mdpkit import plot
+
+CHANGES = ("discount", "step_reward", "slip")  # the settings that replace the world's
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,21 @@ class Settings:
     seeds: Annotated[int, "how many runs to make of each kind"] = 20
     seed: Annotated[int, "the first seed"] = 0
 
+    @property
+    def predictors(self) -> dict[str, Any]:
+        td = {"rule": mk.TD(), "policy": "uniform", "alpha": self.alpha}
+        return {"TD": td, "direct estimation": {"rule": mk.MonteCarlo(), "policy": "uniform"}}
+
+    def greedy(self, rule: Any) -> dict[str, Any]:
+        return {"rule": rule, "alpha": self.alpha, "explore": mk.EpsilonGreedy(self.epsilon)}
+
+    def run(self, world: mk.MDP, setting: dict[str, Any], **options: Any) -> mk.Run:
+        return mk.learn(world, **setting, episodes=self.episodes, seed=self.seed, **options)
+
+    def compare(self, world: mk.MDP, settings: dict[str, Any], **options: Any) -> mk.Comparison:
+        seeds = range(self.seed, self.seed + self.seeds)
+        return mk.compare(world, settings, seeds=seeds, episodes=self.episodes, progress=False, **options)
+
 
 def study(given: Settings, progress: Callable[[str], object] | None = None) -> mk.Report:
     world = mk.load(given.world) if given.world else mk.worlds.walker()
@@ -32,21 +50,19 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
         raise mk.ModelError("the walker needs a grid world of at most 400 cells, with a terminal one")
     if world.layout.grid.moves:
         raise mk.ModelError("the walker varies the slip, so its world cannot have a [moves] table")
-    changes = {name: getattr(given, name) for name in ("discount", "step_reward", "slip")}
-    grid = world.layout.grid.changed(
-        only_available_moves=True, **{k: v for k, v in changes.items() if v is not None}
-    )
-    slippery, certain = mk.gridworld(grid), mk.gridworld(grid, slip=0.0)
-    paid = {
-        f"step reward {r:g}": mk.gridworld(grid, slip=0.0, step_reward=r) for r in (grid.step_reward, 0.0)
-    }
+    changes = {name: value for name in CHANGES if (value := getattr(given, name)) is not None}
+    grid = world.layout.grid.changed(only_available_moves=True, **changes)
+    slippery, certain = mk.gridworld(grid), mk.gridworld(grid, slip=0)
+    paid = {f"step reward {r:g}": mk.gridworld(grid, slip=0, step_reward=r) for r in (grid.step_reward, 0)}
+    mk.solve(slippery)  # so that a world with no finite answer is refused at once
     report = mk.Report("Walker: learning utilities by walking", given, progress)
     report.heading("The problem")
     report.world(certain)
     report.text(
-        "After a terminal cell the walker starts a new episode, and nothing is bootstrapped across that.",
-        f"Estimates start at 0, ties are broken at random, and the step size is {given.alpha:g}. Each run has",
-        f"{given.episodes:,} episodes. Results are over {given.seeds} seeds, and maps show seed {given.seed}.",
+        f"""After a terminal cell a new episode begins, and nothing is bootstrapped across that. Estimates
+        start at 0, ties are broken at random, and the step size is {given.alpha:g}. Each run has
+        {given.episodes:,} episodes. Results are over {given.seeds} seeds, and maps show seed {given.seed}.
+        The late reward is the mean over the last tenth of the episodes."""
     )
     random_walker(report, paid, given)
     greedy_walker(report, paid, given)
@@ -57,52 +73,34 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     return report
 
 
-def compare(world: mk.MDP, settings: dict[str, Any], given: Settings, **shared: Any) -> mk.Comparison:
-    seeds = range(given.seed, given.seed + given.seeds)
-    return mk.compare(world, settings, seeds=seeds, episodes=given.episodes, progress=False, **shared)
-
-
-def run(world: mk.MDP, setting: dict[str, Any], given: Settings, **options: Any) -> mk.Run:
-    return mk.learn(world, **setting, episodes=given.episodes, seed=given.seed, **options)
-
-
-def greedy(rule: Any, given: Settings) -> dict[str, Any]:
-    return {"rule": rule, "alpha": given.alpha, "explore": mk.EpsilonGreedy(given.epsilon)}
-
-
 def exploring_values(world: mk.MDP, epsilon: float) -> mk.Evaluation:
     """The exact utilities of the best epsilon-greedy walker, by policy iteration over such walkers."""
     worth, policy = mk.evaluate(world, "uniform"), None
     uniform = world.by_state_and_action(worth.chances, 0.0)
     for _ in range(100):
         before, policy = policy, mk.greedy_policy(world, worth.values, keep=policy)
-        if np.array_equal(before, policy):  # type: ignore[arg-type]
+        if before is not None and (before == policy).all():
             break
         worth = mk.evaluate(world, epsilon * uniform + (1 - epsilon) * np.eye(len(world.actions))[policy])
     return worth
 
 
-def show_paths(report: mk.Report, name: str, walked: dict[str, mk.Run]) -> None:
-    first = next(iter(walked.values()))
-    shown = sorted({min(episode, first.episodes) for episode in (1, 5, 20, first.episodes)})
-    cases = [(label, walk, episode) for label, walk in walked.items() for episode in shown]
-    titles = [f"{label}\nepisode {k:,}: {walk.lengths[k - 1]:,} steps" for label, walk, k in cases]
-    with report.figure(
-        name, "Paths, from the dot to the cross.", titles, across=len(shown), grid=first
-    ) as axes:
+def show_paths(report: mk.Report, name: str, walks: dict[str, mk.Run]) -> None:
+    cases = [
+        (f"{label}\nepisode {k + 1:,}: {walk.lengths[k]:,} steps", walk, k)
+        for label, walk in walks.items()
+        for k in (0, min(9, walk.episodes - 1), walk.episodes - 1, int(walk.lengths.argmax()))
+    ]
+    caption = "The first, an early, the last and the longest episode, each from the dot to the cross."
+    with report.figure(name, caption, [title for title, *_ in cases], across=4, grid=cases[0][1]) as axes:
         for ax, (_, walk, episode) in zip(axes, cases, strict=True):
-            plot.paths(walk, episode - 1, ax=ax)
+            plot.paths(walk, episode, ax=ax)
 
 
 def random_walker(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings) -> None:
     report.heading("1. A random walker: TD and direct utility estimation")
-    rules = {"TD": {"rule": mk.TD(), "alpha": given.alpha}, "direct": {"rule": mk.MonteCarlo()}}
-    report.text(
-        "Direct estimation averages the reward that followed every visit. Both see the same episodes."
-    )
-    results = {
-        name: compare(world, rules, given, policy="uniform", snapshots=50) for name, world in worlds.items()
-    }
+    report.text("Direct estimation averages the reward that followed every visit. TD sees the same episodes.")
+    results = {name: given.compare(worlds[name], given.predictors, snapshots=50) for name in worlds}
     with report.figure("random-errors", "Means over the seeds, with 95% intervals.", list(worlds)) as axes:
         for ax, runs in zip(axes, results.values(), strict=True):
             plot.learning(runs, "rms_error", ax=ax)
@@ -110,200 +108,153 @@ def random_walker(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings)
         exact, runs = mk.evaluate(world, "uniform"), results[name]
         columns = {"cell": world.states, "exact": exact.values}
         for label, values in zip(runs.labels, runs.values, strict=True):
-            columns |= {
-                f"{label}, mean": values.mean(axis=0),
-                f"{label}, deviation": values.std(axis=0).round(12),
-            }
-        report.table(
-            f"random-{number}", f"Utilities with {name}, and their spread over seeds.", columns, digits=4
-        )
+            columns |= {f"{label}, mean": values.mean(axis=0), f"{label}, deviation": values.std(axis=0)}
+        report.table(f"random-{number}", f"Utilities with {name}, over the seeds.", columns, digits=3)
         fraction = Fraction(exact.start_value).limit_denominator(2000)
-        spreads = np.sqrt(runs.values[..., ~world.terminal].var(axis=1).mean(axis=1))
+        is_exact = abs(fraction - exact.start_value) < 1e-11 and fraction.denominator > 1
+        (td_half, td), (direct_half, direct) = runs.rms_errors.mean(axis=1)[
+            :, [len(runs.score_times) // 2, -1]
+        ]
         report.finding(
-            f"With {name}, the start is worth {exact.start_value:.10g}"
-            + f" = {fraction}" * (abs(fraction - exact.start_value) < 1e-11 and fraction.denominator > 1)
-            + ".",
-            mk.contrast("The final RMS error", dict(zip(runs.labels, runs.rms_errors[..., -1], strict=True))),
-            f"Between seeds, TD spreads by {spreads[0]:.2g} and direct estimation by {spreads[1]:.2g}.",
-            "At a constant step size, TD's spread does not shrink with more episodes." * (number == 1),
+            f"With {name}, the start is worth {exact.start_value:.10g}{f' = {fraction}' * is_exact}.",
+            mk.contrast("The final RMS error", runs.final("rms_error")),
+            f"Half way through, it was {td_half:.2g} with TD and {direct_half:.2g} with direct estimation.",
+            "A constant step size keeps TD's noise, which an average wears away."
+            * bool(td > 0.8 * td_half and direct < min(td, direct_half)),
         )
 
 
 def greedy_walker(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings) -> None:
     report.heading("2. A greedy walker")
     report.text(
-        f"It heads for the best expected utility, moves at random with chance {given.epsilon:g}, and learns by TD."
+        f"""It heads for the best expected utility, but moves at random with chance {given.epsilon:g}. TD
+        learns the utilities of that behaviour, so they are held to those of the best such walker."""
     )
-    settings = {name: greedy(mk.GreedyTD(world), given) for name, world in worlds.items()}
-    walked = {name: run(world, settings[name], given, paths=True) for name, world in worlds.items()}
-    results = {
-        name: compare(world, {name: settings[name]}, given, score=False) for name, world in worlds.items()
-    }
-    first = next(iter(worlds.values()))
-    with report.figure(
-        "greedy", "The learnt utilities, and the moves that they favour.", list(worlds), grid=first
-    ) as axes:
-        for ax, (name, world) in zip(axes, worlds.items(), strict=True):
-            plot.values(
-                walked[name], policy=mk.greedy_policy(world, walked[name].values), label="utility", ax=ax
-            )
-    show_paths(report, "greedy-paths", walked)
+    settings = {name: given.greedy(mk.GreedyTD(world)) for name, world in worlds.items()}
+    walks = {name: given.run(worlds[name], settings[name], paths=True) for name in worlds}
+    results = {name: given.compare(worlds[name], {name: settings[name]}, score=False) for name in worlds}
+    caption = "The learnt utilities, and the moves that they favour."
+    with report.figure("greedy", caption, list(worlds), grid=next(iter(worlds.values()))) as axes:
+        for ax, (name, walk) in zip(axes, walks.items(), strict=True):
+            plot.values(walk, policy=mk.greedy_policy(worlds[name], walk.values), label="utility", ax=ax)
+    show_paths(report, "greedy-paths", walks)
     with report.figure("greedy-lengths", "Medians over the seeds, with the middle 80% shaded.") as (ax,):
         for runs in results.values():
-            plot.learning(runs, "length", band="median", ax=ax)
-    late = {
-        name: runs.lengths[0, :, -max(1, given.episodes // 10) :].mean(axis=1)
-        for name, runs in results.items()
-    }
+            plot.learning(runs, "length", band="median", window=max(1, given.episodes // 40), ax=ax)
+    late = {name: runs.final("length")[name] for name, runs in results.items()}
     for name, world in worlds.items():
+        first, learnt = results[name].lengths[0, :, 0].mean(), (results[name].values[0] @ world.start).mean()
         report.finding(
-            f"With {name}, the first episode takes {results[name].lengths[0, :, 0].mean():.1f} steps on average, and",
-            f"those of the last tenth {late[name].mean():.1f}. The start's learnt utility is",
-            f"{(results[name].values[0] @ world.start).mean():.3f}. TD learns the walker's own behaviour, so the",
-            f"exact figure to hold it to is {exploring_values(world, given.epsilon).start_value:.3f}, that of the best",
-            f"walker with this epsilon. The optimum is {mk.solve(world).start_value:.3f}.",
-        )
-    costly, *free = late.values()
-    if free and free[0].mean() > 1.2 * costly.mean():
-        report.finding(
-            mk.contrast("The length of a late episode", late),
-            "When steps are free the utilities level out, nothing favours the short way, and the walker dithers.",
+            f"""With {name}, the first episode takes {first:.1f} steps on average, and those of the last tenth
+            {late[name].mean():.1f}. The start's learnt utility is {learnt:.3f}, against an exact
+            {exploring_values(world, given.epsilon).start_value:.3f} for the best such walker and
+            {mk.solve(world).start_value:.3f} for one that never explores.""",
+            "When steps are free the utilities level out, nothing favours the short way, and it dithers."
+            * bool(world.layout.grid.step_reward == 0 and world.discount == 1 and late[name].mean() > first),
         )
 
 
 def slipping(report: mk.Report, world: mk.MDP, certain: mk.MDP, given: Settings) -> None:
     report.heading(f"3. When moves slip with chance {world.layout.grid.slip:g}")
     report.text(
-        "The TD update needs no change, since it uses the cell that was really reached. The choice of move",
-        "does: it must weigh each neighbour's utility by the chance of landing there, and that takes the model.",
+        """The TD update needs no change, since it uses the cell that was really reached. The choice of move
+        does: it must weigh each neighbour's utility by the chance of landing there, which takes the model."""
     )
     report.verbatim("best move = argmax_a Σ_t P(t | s, a) [ R(s, a, t) + discount · U(t) ]")
-    beliefs = {"knows that it slips": world, "takes moves as certain": certain}
-    settings = {name: greedy(mk.GreedyTD(model), given) for name, model in beliefs.items()}
-    runs, best = compare(world, settings, given, score=False), mk.solve(world, mk.PolicyIteration())
-    policies = {
-        name: [mk.greedy_policy(model, values) for values in runs.values[at]]
-        for at, (name, model) in enumerate(beliefs.items())
-    }
-    titles = [*beliefs, "optimal", f"best with ε = {given.epsilon:g}"]
-    with report.figure(
-        "slip", "Learnt utilities and moves above, exact ones below.", titles, grid=world
-    ) as axes:
-        for at, name in enumerate(beliefs):
-            plot.values(world, runs.values[at, 0], policy=policies[name][0], label="utility", ax=axes[at])
-        for ax, exact in zip(axes[2:], (best, exploring_values(world, given.epsilon)), strict=True):
-            plot.values(
-                world, exact.values, policy=mk.greedy_policy(world, exact.values), label="utility", ax=ax
-            )
-    earned = {
-        f"a walker that {name}": runs.returns[at, :, given.episodes // 2 :].mean(axis=1)
-        for at, name in enumerate(beliefs)
-    }
-    differing = [
-        world.states[s]
-        for s in np.flatnonzero(
-            mk.greedy_policy(certain, best.values) != mk.greedy_policy(world, best.values)
-        )
-    ]
+    models = {"the true model": world, "a model with no slips": certain}
+    settings = {name: given.greedy(mk.GreedyTD(model)) for name, model in models.items()}
+    runs, best = given.compare(world, settings, score=False), mk.solve(world, mk.PolicyIteration())
+    shown = {f"learnt with {name}": (models[name], runs.values[at, 0]) for at, name in enumerate(models)}
+    shown["exact, optimal"] = world, best.values
+    shown[f"exact, best with ε = {given.epsilon:g}"] = world, exploring_values(world, given.epsilon).values
+    with report.figure("slip", "Utilities, and the moves that they favour.", list(shown), grid=world) as axes:
+        for ax, (model, values) in zip(axes, shown.values(), strict=True):
+            plot.values(world, values, policy=mk.greedy_policy(model, values), label="utility", ax=ax)
+    naive = mk.greedy_policy(certain, best.values)
+    errors = "; ".join(
+        f"""at {cell} it goes {(way := world.actions[naive[world.states.index(cell)]])}, worth
+        {best.q_values(cell)[way]:.3f}, where {best.action(cell)} is worth {best.value(cell):.3f}"""
+        for cell in best.mistakes(naive)[:5]
+    )
     report.finding(
-        f"The optimal utility of the start is {best.start_value:.10g}.",
-        f"Even given the optimal utilities, a walker with no model of slips would choose otherwise at {'; '.join(differing)}."
-        if differing
-        else "Given the optimal utilities, a walker with no model of slips would happen to choose the same moves.",
-        mk.contrast("Over the second half of the episodes, the mean reward", earned),
+        f"The optimal utility of the start is {best.start_value:.10g}. Given the optimal utilities, a walker",
+        f"that ignores slips still errs: {errors}." if errors else "that ignores slips happens not to err.",
+        mk.contrast("In learning, the late reward", runs.final("return")),
     )
 
 
 def q_learning(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings) -> None:
     report.heading("4. Q-learning")
     report.text(
-        "It chooses in the same way, but from Q, so it needs no model. The max is over available moves only."
+        "It chooses in the same way but from Q, so it needs no model. Its max is over available moves."
     )
-    setting, first = greedy(mk.QLearning(), given), next(iter(worlds.values()))
-    results = {name: compare(world, {name: setting}, given) for name, world in worlds.items()}
-    titles = [f"{name}, {kind}" for name in worlds for kind in ("learnt", "exact")]
-    with report.figure("q", "Q-values; a blank wedge is an unavailable move.", titles, grid=first) as axes:
-        shown = (
-            result for world in worlds.values() for result in (run(world, setting, given), mk.solve(world))
-        )
-        for ax, result in zip(axes, shown, strict=True):
-            plot.q_values(result, ax=ax)
-    for name, runs in results.items():
-        believed, earned = runs.values[0] @ worlds[name].start, runs.policy_values[0, :, -1]
+    setting, shown = given.greedy(mk.QLearning()), dict[str, Any]()
+    for name, world in worlds.items():
+        shown |= {f"{name}, learnt": given.run(world, setting), f"{name}, exact": mk.solve(world)}
+    every = np.concatenate([result.pair_values for result in shown.values()])
+    with report.figure("q", "Q-values. A blank wedge is no move.", list(shown), grid=world) as axes:
+        for ax, result in zip(axes, shown.values(), strict=True):
+            plot.q_values(result, limits=(every.min(), every.max()), ax=ax)
+    for name, world in worlds.items():
+        runs = given.compare(world, {name: setting}, snapshots=1)
+        believed, earned = runs.values[0] @ world.start, runs.final("policy_value")[name]
         report.finding(
-            f"With {name}, max Q at the start averages {believed.mean():.3f} against an exact {runs.best:.3f}.",
-            f"The median greedy policy is worth {np.median(earned):.3f}, and {np.isclose(earned, runs.best, atol=1e-5).sum()}",
-            f"of {given.seeds} seeds find an optimal route. The RMS error over all cells, the seldom visited too, is",
-            f"{runs.rms_errors[0, :, -1].mean():.2g}.",
+            f"""With {name}, the best Q at the start averages {believed.mean():.3f}, against an exact
+            {runs.best:.3f}. The median greedy policy is worth {np.median(earned):.3f}, and
+            {np.isclose(earned, runs.best, atol=1e-5).sum()} of {given.seeds} seeds find an optimal one. The
+            RMS error, with the seldom visited cells, is {runs.final("rms_error")[name].mean():.2g}."""
         )
 
 
 def curious_walker(report: mk.Report, world: mk.MDP, given: Settings) -> None:
     report.heading("5. A walker drawn to what it has seldom tried")
     report.text(
-        f"Moves slip. A move counts as worth {given.optimism:g} until it has been tried {given.tries} times. Q-learning",
-        "sees that only in the cell where it stands. ADP plans in a model that it learns, so it is drawn from afar.",
+        f"""Moves slip. One counts as worth {given.optimism:g} until it has been tried {given.tries} times,
+        after which it is familiar. Q-learning sees that only in the cell where it stands. Adaptive dynamic
+        programming (ADP) plans in a model that it learns, so it is drawn from afar."""
     )
-    optimistic = mk.Optimistic(given.optimism, given.tries)
-    settings = {
-        "ε-greedy Q-learning": greedy(mk.QLearning(), given),
-        "optimistic Q-learning": greedy(mk.QLearning(), given) | {"explore": optimistic},
-        "optimistic ADP": {"rule": mk.ADP(), "explore": optimistic},
-    }
-    show_paths(
-        report,
-        "curious-paths",
-        {name: run(world, settings[name], given, paths=True) for name in list(settings)[1:]},
-    )
-    early, moves = min(given.episodes, 100), np.sum(world.pair_actions >= 0)
-    familiar = np.zeros((len(settings), given.seeds, early))
-    for at, seed in np.ndindex(familiar.shape[:2]):
-        learner = mk.Learner(world, **list(settings.values())[at], seed=given.seed + seed)
+    optimistic, plain = {"explore": mk.Optimistic(given.optimism, given.tries)}, given.greedy(mk.QLearning())
+    drawn = {"optimistic Q-learning": plain | optimistic, "optimistic ADP": {"rule": mk.ADP(), **optimistic}}
+    show_paths(report, "curious-paths", {name: given.run(world, drawn[name], paths=True) for name in drawn})
+    settings, early = {"ε-greedy Q-learning": plain} | drawn, min(given.episodes, 50)
+    familiar = {name: np.zeros((given.seeds, early)) for name in settings}
+    for name, seed in product(settings, range(given.seeds)):
+        learner = mk.Learner(world, **settings[name], seed=given.seed + seed)
         for episode in range(early):
             learner.advance(1)
-            familiar[at, seed, episode] = np.sum(learner.result().visits[~world.terminal] >= given.tries)
-    runs, times = compare(world, settings, given, snapshots=1), np.arange(1, early + 1)
+            familiar[name][seed, episode] = np.sum(learner.result().visits[~world.terminal] >= given.tries)
+    runs, times = given.compare(world, settings, snapshots=1), np.arange(1, early + 1)
+    lengths = dict(zip(settings, runs.lengths, strict=True))
     caption = f"The first {early} episodes: medians over the seeds, with the middle 80% shaded."
-    with report.figure("curious", caption, ["what has been tried", "how long it wanders"]) as (left, right):
-        ylabel = f"moves tried {given.tries} times, of {moves}"
-        plot.curves(times, dict(zip(settings, familiar, strict=True)), "episode", ylabel, ax=left)
+    with report.figure("curious", caption, ["what it has tried", "how long it wanders"]) as (left, right):
         plot.curves(
-            times, dict(zip(settings, runs.lengths[..., :early], strict=True)), "episode", "steps", ax=right
+            times, familiar, "episode", f"familiar moves, of {np.sum(world.pair_actions >= 0)}", ax=left
         )
-    columns = {
-        "walker": runs.labels,
-        f"familiar moves after {early} episodes": familiar[..., -1].mean(axis=1),
-        "steps, first 10 episodes": runs.lengths[..., :10].mean(axis=(1, 2)),
-        "steps, last 10": runs.lengths[..., -10:].mean(axis=(1, 2)),
-        "median value of the final policy": np.median(runs.policy_values[..., -1], axis=1),
-    }
-    report.table(
-        "curious-table",
-        f"Means over the seeds. The optimal policy is worth {runs.best:.4f}.",
-        columns,
-        digits=3,
-    )
+        plot.curves(
+            times, {name: lengths[name][:, :early] for name in settings}, "episode", "steps", ax=right
+        )
+    rows = [
+        {"walker": name, "steps, first 10 episodes": lengths[name][:, :10].mean()}
+        | {"steps, last tenth": runs.final("length")[name].mean(), "late reward": runs.final()[name].mean()}
+        | {"median value of the final policy": np.median(runs.final("policy_value")[name])}
+        for name in settings
+    ]
+    report.table("curious-table", f"Over the seeds. The optimum is {runs.best:.4f}.", rows, digits=3)
+    counts = {name: familiar[name][:, -1] for name in settings}
     report.finding(
-        mk.contrast(
-            f"After {early} episodes, the number of familiar moves",
-            dict(zip(settings, familiar[..., -1], strict=True)),
-        ),
-        mk.contrast("The final RMS error", dict(zip(settings, runs.rms_errors[..., -1], strict=True))),
-        "Once every move within reach is familiar, an optimistic walker is purely greedy and explores no more.",
+        mk.contrast(f"After {early} episodes, the number of familiar moves", counts),
+        mk.contrast("The late reward", runs.final("return")),
+        "Once the moves on its way are familiar, an optimistic walker is purely greedy and explores no more.",
     )
 
 
 def animation(report: mk.Report, world: mk.MDP, given: Settings) -> None:
     report.heading("6. Watching both estimates grow")
     marks = sorted({min(episode, given.episodes) for episode in (1, 10, 100)})
-    rules: dict[str, Any] = {
-        "direct": {"rule": mk.MonteCarlo()},
-        "TD": {"rule": mk.TD(), "alpha": given.alpha},
-    }
     moments = {
         f"{name}, after episode {moment.episodes}": moment
-        for name, rule in rules.items()
-        for moment in run(world, rule, given, policy="uniform", snapshots=marks).snapshots
+        for name, setting in given.predictors.items()
+        for moment in given.run(world, setting, snapshots=marks).snapshots
         if moment.episodes in marks
     }
     reach = max(np.abs(moment.values).max() for moment in moments.values())

@@ -14,7 +14,10 @@ CONFIDENCE = 0.95
 
 
 def contrast(what: str, samples: Mapping[str, Any]) -> str:
-    """Whether the lowest and highest means of some labelled samples, one a seed, differ by Welch's t-test."""
+    """A sentence on labelled samples, with a number for each seed.
+
+    It calls one mean higher than another only if Welch's t-test finds them apart.
+    """
     from scipy.special import stdtrit
 
     arrays = {label: as_floats(sample, f"sample {label!r}").ravel() for label, sample in samples.items()}
@@ -22,26 +25,30 @@ def contrast(what: str, samples: Mapping[str, Any]) -> str:
         raise ModelError("there is nothing to contrast; give a number for each seed, under each label")
     ranked = sorted(arrays, key=lambda label: arrays[label].mean())
     low, high = arrays[ranked[0]], arrays[ranked[-1]]
-    least, most = (f"{arrays[label].mean():.4g} with {label}" for label in (ranked[0], ranked[-1]))
+    listed = [f"{label} ({arrays[label].mean():.4g})" for label in ranked]
+    everyone = " and ".join(filter(None, (", ".join(listed[:-1]), listed[-1])))
     if len(arrays) == 1:
-        return f"{what} is {least}."
+        return f"{what} is {low.mean():.4g} with {ranked[0]}."
     if min(len(low), len(high)) < 2 or not np.isfinite([*low, *high]).all():
-        return f"{what} is {least} and {most}, which these seeds cannot put to a test."
+        return f"{what} cannot be ranked from these seeds for {everyone}."
     if np.isclose(low.mean(), high.mean(), rtol=1e-9, atol=0):
-        return f"{what} is the same, {low.mean():.4g}, with {' and '.join(arrays)}."
+        return f"{what} is the same for {everyone}."
     sizes = np.array([len(low), len(high)])
     errors = np.array([low.var(ddof=1), high.var(ddof=1)]) / sizes
     freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum() if (errors**2).any() else 1
     if high.mean() - low.mean() <= stdtrit(freedom, (1 + CONFIDENCE) / 2) * errors.sum() ** 0.5:
-        return f"{what} is {least} and {most}, a gap within the noise of the seeds."
-    return f"{what} is {least} against {most}, a gap beyond the noise of the seeds."
+        return f"{what} differs by no more than the noise of the seeds for {everyone}."
+    if len(arrays) == 2:
+        return f"{what} is higher with {listed[-1]} than with {listed[0]}."
+    return f"{what} is highest with {listed[-1]} and lowest with {listed[0]}."
 
 
 def rules(model: MDP) -> list[str]:
     """A model's states, moves, rewards, start and discount."""
     starts = np.flatnonzero(model.start)
     names = some((model.states[state] for state in starts), len(starts))
-    start = "in any state that is not terminal" if model.given_start is None else f"at {names}"
+    start = "in any state" + " that is not terminal" * model.has_terminals
+    start = start if model.given_start is None else f"at {names}"
     discount = "" if model.discount is None else f" The discount is {model.discount:g}."
     ending = f"Episodes start {start}{'' if model.can_end else ', and never end'}.{discount}"
     if model.layout is not None:

@@ -27,7 +27,14 @@ from mdpkit.views.plot.network import MOST_ARROWS, MOST_STATES
 from mdpkit.views.plot.subjects import model_of
 
 WIDTH = 9.0  # inches
-LOOK = {"font.size": 9.5, "axes.titlesize": 10.5, "text.hinting": "none", "path.simplify_threshold": 0.3}
+LOOK = {
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.05,
+    "font.size": 9.5,
+    "axes.titlesize": 10.5,
+    "text.hinting": "none",
+    "path.simplify_threshold": 0.3,
+}
 PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -62,12 +69,13 @@ class Report:
             self.progress(text)
 
     def text(self, *sentences: str) -> None:
-        """A paragraph. Empty sentences are dropped, so that one can depend on a result."""
-        self._parts.append(markup.tag("p", " ".join(filter(None, sentences))))
+        """A paragraph. Spacing is tidied, so a sentence may span lines, or be empty if it does not apply."""
+        if words := _joined(sentences):
+            self._parts.append(markup.tag("p", words))
 
     def finding(self, *sentences: str) -> None:
         """A paragraph that stands out."""
-        self._parts.append(markup.tag("p", " ".join(filter(None, sentences)), "finding"))
+        self._parts.append(markup.tag("p", _joined(sentences), "finding"))
 
     def verbatim(self, text: str) -> None:
         """Equations or code, with their spacing."""
@@ -97,7 +105,7 @@ class Report:
         across = min(across, len(titles))
         down = -(-len(titles) // across)
         with matplotlib_style.context(["default", LOOK]):  # type: ignore[list-item]
-            figure = Figure(_size(across, down, grid), layout="compressed")
+            figure = Figure(_size(across, down, grid, "\n" in titles[0]), layout="compressed")
             axes = [figure.add_subplot(down, across, at) for at in range(1, len(titles) + 1)]
             for ax, title in zip(axes, titles, strict=True):
                 ax.set_title(title, parse_math=False, y=1.0)
@@ -128,7 +136,7 @@ class Report:
     def html(self) -> str:
         links = (f'<a href="#part-{at}">{escape(text)}</a>' for at, text in enumerate(self._headings, 1))
         given = {name.replace("_", " "): _setting(value) for name, value in self.settings.items()}
-        listed = "; ".join(f"{name} {value}" for name, value in given.items() if value)
+        listed = "; ".join(f"{name}: {value}" for name, value in given.items() if value)
         ending = ["<h2>Settings</h2>", markup.tag("p", f"{listed}.")] if listed else []
         return PAGE.format(
             title=escape(self.title),
@@ -153,7 +161,7 @@ class Report:
         if columns:
             self._add_csv(name, columns)
         under = self._caption("Figure", caption, name, *["png", "csv"][: 1 + bool(columns)])
-        image = markup.image(picture, caption, style)
+        image = markup.image(picture, _joined([caption]), style)
         self._parts.append(f"<figure>{image}<figcaption>{under}</figcaption></figure>")
 
     def _add_csv(self, name: str, columns: Mapping[str, Any]) -> None:
@@ -171,7 +179,12 @@ class Report:
     def _caption(self, kind: str, caption: str, name: str, *suffixes: str) -> str:
         self._counts[kind] += 1
         links = " ".join(f'<a href="{name}.{suffix}">{suffix.upper()}</a>' for suffix in suffixes)
-        return f'<b>{kind} {self._counts[kind]}.</b> {escape(caption)} <span class="files">{links}</span>'
+        words = escape(_joined([caption]))
+        return f'<b>{kind} {self._counts[kind]}.</b> {words} <span class="files">{links}</span>'
+
+
+def _joined(sentences: Iterable[str]) -> str:
+    return " ".join(" ".join(sentences).split())
 
 
 def _columns(content: Any) -> dict[str, list[Any]]:
@@ -188,16 +201,17 @@ def _columns(content: Any) -> dict[str, list[Any]]:
     return columns
 
 
-def _size(across: int, down: int, grid: Any) -> tuple[float, float]:
+def _size(across: int, down: int, grid: Any, tall_titles: bool) -> tuple[float, float]:
     if grid is None:
-        return (7.2, 3.9 * down) if across == 1 else (WIDTH, 3.5 * down)
+        return (7.2, 3.7 * down) if across == 1 else (WIDTH, 3.5 * down)
     if (layout := model_of(grid).layout) is None:
-        return min(WIDTH, 5.5 * across), min(WIDTH / across, 5.5) * down
+        return (6.4, 6.4 * down) if across == 1 else (WIDTH, 4.0 * down)
     rows, columns = layout.shape
-    margin = 1.35 if across <= 2 else 0.8  # beside a panel, for its axis and colour bar
-    cell = min(0.8, (WIDTH / across - margin) / columns, 5.6 / rows)
+    margin = 1.4 if across <= 2 else 0.65  # beside a panel, for its axis and colour bar
+    cell = min(0.8, (WIDTH / across - margin) / columns, 4.4 / rows)
     width = across * (max(cell * columns, 3.2 * (across == 1)) + margin)
-    return min(WIDTH, max(width, 2.2 * across)), down * (max(cell * rows, 1.0) + 0.8) + 0.2 * (across == 1)
+    height = down * (max(cell * rows, 1.0) + 0.8 + 0.3 * tall_titles) + 0.2 * (across == down == 1)
+    return min(WIDTH, max(width, 2.2 * across)), height
 
 
 def _setting(value: Any) -> str:

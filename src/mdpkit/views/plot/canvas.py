@@ -24,11 +24,10 @@ from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Floats, Integers
 from mdpkit.views.plot import style
-from mdpkit.views.plot.subjects import positions
+from mdpkit.views.plot.subjects import DETAILED, positions
 
 WALL, HATCH = "#ddd3c2", "#9c8f78"
 NUMBERED = 16  # cells across, up to which each can show its number
-DETAILED = 64  # and up to which each has its own arrow or outline
 MARKED = 50  # special cells of one kind that a larger grid still marks one by one
 SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) * 0.46
 CIRCLE = np.column_stack([turn(np.linspace(0, 2 * np.pi, 33)) for turn in (np.cos, np.sin)]) * 0.46
@@ -49,7 +48,7 @@ def size_for(model: MDP) -> tuple[float, float]:
     return max(columns * cell, 2.6) + 1.7, max(rows * cell, 1.0) + 1.3
 
 
-def backdrop(model: MDP, ax: Axes | None) -> Axes:
+def backdrop(model: MDP, ax: Axes | None, *, only_terminals: bool = False) -> Axes:
     """Axes in the grid's own x and y, on which whatever is left uncovered shows as wall."""
     if model.layout is None:
         raise ModelError("this picture needs a grid world; for other models try plot.values or plot.graph")
@@ -67,10 +66,10 @@ def backdrop(model: MDP, ax: Axes | None) -> Axes:
     if across <= NUMBERED:
         ax.vlines(np.arange(left + 1, right), bottom, top, color="#999999", linewidth=0.5, zorder=2)
         ax.hlines(np.arange(bottom + 1, top), left, right, color="#999999", linewidth=0.5, zorder=2)
-    for _, role, states, tag in _special_cells(model):
+    for _, role, states, tag in _special_cells(model, only_terminals):
         _mark(ax, model, role, states, tag)
     if is_new:
-        add_key(ax, model)
+        add_key(ax, model, only_terminals)
     return ax
 
 
@@ -88,12 +87,12 @@ def paint(ax: Axes, model: MDP, by_state: Floats, colours: ScalarMappable) -> No
     cover(ax, model, by_state, cmap=colours.cmap, norm=colours.norm, zorder=1)
 
 
-def add_key(ax: Axes, model: MDP) -> None:
+def add_key(ax: Axes, model: MDP, only_terminals: bool = False) -> None:
     handles: list[Artist] = []
     if model.layout.walls.any():
         hatch = "/////" if max(model.layout.shape) <= DETAILED else None
         handles.append(Patch(facecolor=WALL, edgecolor=HATCH, hatch=hatch, label="wall"))
-    for name, role, *_ in _special_cells(model)[:11]:
+    for name, role, *_ in _special_cells(model, only_terminals)[:11]:
         colour, _, marker = ROLES[role]
         handles.append(Line2D([], [], label=name, marker=marker, mec=colour, mfc="none", mew=2, ms=9, ls=""))
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.2, "ncols": 4}
@@ -107,7 +106,7 @@ def _extent(model: MDP) -> tuple[float, float, float, float]:
     return low, low + columns, low, low + rows
 
 
-def _special_cells(model: MDP) -> list[tuple[str, str, Integers, str]]:
+def _special_cells(model: MDP, only_terminals: bool) -> list[tuple[str, str, Integers, str]]:
     """The label, role, states and reward of each kind of cell that stands out."""
     layout, found = model.layout, []
     kinds = layout.kinds[~layout.walls]
@@ -120,7 +119,7 @@ def _special_cells(model: MDP) -> list[tuple[str, str, Integers, str]]:
             found.append((label, "terminal" if ends else "other", states, reward))
     if model.given_start is not None and len(states := np.flatnonzero(model.start)) <= MARKED:
         found.append(("start", "start", states, ""))
-    return found
+    return [kind for kind in found if kind[1] == "terminal" or not only_terminals]
 
 
 def _mark(ax: Axes, model: MDP, role: str, states: Integers, tag: str) -> None:
@@ -135,8 +134,8 @@ def _mark(ax: Axes, model: MDP, role: str, states: Integers, tag: str) -> None:
         ax.add_collection(LineCollection(lines, colors=colour, **look), autolim=False)
         if tag and across <= NUMBERED // 2:
             # Under the colours of a heat map, and so seen only where the cell has no number.
-            shift, room = (0.33, 0.28) if role == "other" else (0, 0.5)  # an arrow may need the middle
-            ax.add_artist(Labels(x - shift, y + shift, [tag] * len(x), [colour] * len(x), room, zorder=0.5))
+            tags = Labels(x, y, [tag] * len(x), [colour] * len(x), 0.5, zorder=0.5)
+            ax.add_artist(tags).set_gid(role)
     elif role == "terminal":
         flags = np.where(np.bincount(states, minlength=len(model.states)), 0.0, np.nan)
         cover(ax, model, flags, cmap=ListedColormap([colour]), zorder=1.5)
@@ -155,7 +154,7 @@ def colour_scale(numbers: Floats, scale: str, limits: Any, colours: str | None) 
     least = max(np.abs(finite[finite != 0]).min(initial=largest), largest * 1e-40)
     least = 10.0 ** math.floor(math.log10(least))
     signed = low < 0 < high
-    norm = SymLogNorm(least, 0.3, vmin=-largest if signed else low, vmax=largest if signed else high)
+    norm = SymLogNorm(least, 0.6, vmin=-largest if signed else low, vmax=largest if signed else high)
     return ScalarMappable(norm, colormaps[colours or ("RdBu" if signed else "viridis")])
 
 
@@ -168,7 +167,7 @@ def colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:
     bar.ax.yaxis.set_minor_locator(NullLocator())
     norm: Any = colours.norm
     if not isinstance(norm, SymLogNorm):
-        bar.locator = MaxNLocator(5)
+        bar.locator = MaxNLocator(5, steps=[1, 2, 5, 10])
         return
     low, high, signed = float(norm.vmin or 0), float(norm.vmax or 0), norm(0.0) == 0.5
     first, last = round(math.log10(norm.linthresh)), math.floor(math.log10(max(-low, high)))
@@ -177,7 +176,7 @@ def colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:
     bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
 
 
-def ink_on(colours: ScalarMappable, numbers: Floats) -> list[str]:
+def ink_on(colours: Any, numbers: Floats) -> list[str]:
     """Black or white, whichever shows on each number's colour."""
     lightness = colours.to_rgba(numbers)[:, :3] @ (0.3, 0.59, 0.11)
     return np.where((lightness > 0.5) | ~np.isfinite(numbers), "black", "white").tolist()  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Flags, Floats
 from mdpkit.model.validation import as_floats
 from mdpkit.views.plot import canvas, style
-from mdpkit.views.plot.subjects import chosen_pairs, model_of, state_columns, value_word
+from mdpkit.views.plot.subjects import chosen_pairs, model_of, positions, state_columns, value_word
 
 # Shapes that point right, in a cell of side 1 around (0, 0).
 ARROW = [(-0.36, 0.07), (0, 0.07), (0, 0.25), (0.4, 0), (0, -0.25), (0, -0.07), (-0.36, -0.07)]
@@ -43,12 +43,13 @@ def arrows(ax: Axes, model: MDP, chosen: Flags) -> None:
     shown = (votes > 0) & (votes == votes.max(axis=1, keepdims=True))
     alone = shown.sum(axis=1, keepdims=True) == 1
     numbered = any(isinstance(artist, canvas.Labels) and artist.zorder > 1 for artist in ax.artists)
-    width = 0.7 if max(model.layout.shape) <= canvas.NUMBERED else 0.35
-    fill = "white" if any(image.zorder == 1 for image in ax.images) else style.INK
+    for tags in [artist for artist in ax.artists if artist.get_gid() == "other"]:
+        tags.remove()  # the arrow needs their place
+    fills = _fills(ax, model, blocks)
     arrow = np.array(ARROW) * (0.65 if max(model.layout.shape) <= canvas.NUMBERED // 2 else 1)
     for shape, where in [(TIP, shown)] if numbered else [(arrow, shown & alone), (SPOKE, shown & ~alone)]:
         outlines = _placed(shape, model, blocks, where)
-        ax.add_collection(PolyCollection(outlines, fc=fill, ec=style.INK, lw=width, zorder=5), autolim=False)
+        ax.add_collection(PolyCollection(outlines, color=fills[where.nonzero()[0]], lw=0.2, zorder=5))
     blocks.explain(ax, "an arrow is the commonest action")
     style.record(ax, state_columns(model) | {"actions": lambda: names_of(model, chosen)})
 
@@ -86,6 +87,14 @@ def names_of(model: MDP, chosen: Flags) -> list[str]:
     return [" | ".join(listed) for listed in names]
 
 
+def _fills(ax: Axes, model: MDP, blocks: canvas.Blocks) -> Any:
+    """For each block, a colour that shows on what is already there."""
+    image = max((image for image in ax.images if image.zorder <= 1), key=lambda image: image.zorder)
+    cells = np.zeros(len(blocks.centres), np.intp)
+    cells[blocks.of_state] = model.layout.cells
+    return np.array(canvas.ink_on(image, np.ma.ravel(image.get_array())[cells].filled(np.nan)))
+
+
 def _pair_values(subject: Any, q: Any) -> Floats:
     model = model_of(subject)
     if q is None and getattr(subject, "pair_values", None) is not None:
@@ -99,19 +108,24 @@ def _pair_values(subject: Any, q: Any) -> Floats:
 
 
 def _wedges(model: MDP, by_pair: Floats, ax: Axes | None, shades: Any, digits: int) -> Axes:
-    ax, blocks = canvas.backdrop(model, ax), canvas.Blocks.of(model)
+    numbered = digits > 0 and max(model.layout.shape) <= canvas.NUMBERED // 2
+    ax, blocks = canvas.backdrop(model, ax, only_terminals=numbered), canvas.Blocks.of(model)
     counts = blocks.totals(model, 1.0)
     means, present = blocks.totals(model, by_pair) / counts.clip(1), counts > 0
     small = max(model.layout.shape) <= canvas.NUMBERED
     look: dict[str, Any] = {"cmap": shades.cmap, "norm": shades.norm, "ec": "white", "lw": 0.4 * small}
     ax.add_collection(PolyCollection(_placed(WEDGE, model, blocks, present), array=means[present], **look))
-    numbered = digits and max(model.layout.shape) <= canvas.NUMBERED // 2
-    best = _placed(np.array(POINTER) * (1 if numbered else 2.5), model, blocks, _best(model, means, present))
-    ax.add_collection(PolyCollection(best, fc="white", ec=style.INK, lw=0.7 if small else 0.3, zorder=5))
+    best = _best(model, means, present)
+    pointers = _placed(np.array(POINTER) * (1 if numbered else 3.2), model, blocks, best)
+    inks = ["white"] if numbered else canvas.ink_on(shades, means[best])
+    ax.add_collection(PolyCollection(pointers, fc=inks, ec=style.INK, lw=0.7 * bool(numbered), zorder=5))
+    if small:
+        squares: Any = np.column_stack(positions(model))[:, None] + canvas.SQUARE * 0.5 / canvas.SQUARE.max()
+        ax.add_collection(PolyCollection(squares, fc="none", ec=style.INK, lw=0.8, zorder=3))
     if numbered:
         x, y = _placed([(0.31, 0)], model, blocks, present)[:, 0].T
         texts, inks = style.short_numbers(means[present], digits), canvas.ink_on(shades, means[present])
-        ax.add_artist(canvas.Labels(x, y, texts, inks, 0.33))
+        ax.add_artist(canvas.Labels(x, y, texts, inks, 0.29))
     blocks.explain(ax, "a wedge is the mean")
     return ax
 

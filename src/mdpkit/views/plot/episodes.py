@@ -31,6 +31,8 @@ def paths(subject: Any, episodes: int | Iterable[int] = 0, *, ax: Axes | None = 
         else:
             points = np.column_stack(positions(model, states))
             points = points + shake.uniform(-JITTER, JITTER, points.shape)
+            if len(points) > 1 and model.terminal[states[-1]]:  # stop short of the cell's label
+                points[-1] += 0.4 * (points[-2] - points[-1])
         look: dict[str, Any] = {"color": style.COLOURS[number % len(style.COLOURS)], "zorder": 7}
         ax.plot(*points.T, linewidth=1.5 if len(chosen) < 4 else 1.0, alpha=0.85, **look)
         ax.plot(*points[0], "o", markersize=6, markeredgecolor="white", **look)
@@ -51,7 +53,7 @@ def returns(simulation: Any, *, ax: Axes | None = None) -> Axes:
     ax = style.chart(ax, label, "episodes")
     middle = float(earned.mean())
     reach = max(np.ptp(earned) * 0.02, abs(middle) * 1e-6) or 0.5  # all may be alike but for rounding
-    ax.hist(earned, 30, (earned.min() - reach, earned.max() + reach), color=style.COLOURS[0])
+    ax.hist(earned, 30, range=(earned.min() - reach, earned.max() + reach), color=style.COLOURS[0])
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.axvline(middle, color=style.COLOURS[1], linestyle="--", label=f"mean {middle:.4g}")
     style.legend(ax)

@@ -44,7 +44,8 @@ def overview(subject: Any) -> Figure:
 
 def save(subject: Any, path: FilePath) -> None:
     """Write a figure, axes, `grey_image`, or the `overview` of anything else. A .gif is made by `animate`."""
-    check_suffix(path)
+    if suffix_of(path) not in SUFFIXES:
+        raise ModelError(f"cannot tell what to draw to {path}; end its name in {', '.join(SUFFIXES)}")
     if suffix_of(path) == ".gif":
         return animate(subject, path)
     with replacing(path) as temporary:
@@ -54,11 +55,6 @@ def save(subject: Any, path: FilePath) -> None:
             return Image.fromarray(subject).save(temporary)
         figure: Any = subject.figure.figure if isinstance(subject, Axes | Figure) else overview(subject)
         return figure.savefig(temporary, dpi=DPI, bbox_inches="tight")  # type: ignore[no-any-return]
-
-
-def check_suffix(path: FilePath) -> None:
-    if suffix_of(path) not in SUFFIXES:
-        raise ModelError(f"cannot tell what to draw to {path}; end its name in {', '.join(SUFFIXES)}")
 
 
 def png(figure: Figure, dpi: int = DPI) -> bytes:

@@ -139,6 +139,8 @@ def learning(
         _line(ax, label, (unit.removesuffix("s"), ylabel), times[first + sizes - 1], *parts)
     if metric == "policy_value" and np.isfinite(best):
         level(best, f"optimal, {best:.4g}", ax=ax)
+    if metric == "policy_value" and len(times) > 2:
+        _frame_later_points(ax)
     if metric.endswith("error"):
         ax.set_ylim(bottom=0, auto=None)
     style.legend(ax)
@@ -157,6 +159,15 @@ def _learning_curves(runs: Any, metric: str) -> tuple[str, Any, dict[str, Any], 
     if metric in METRICS[:2]:
         return "episodes", np.arange(1, runs.episodes + 1), {"": getattr(runs, f"{metric}s")[None]}, np.nan
     return "steps", runs.scores.steps, {"": getattr(runs.scores, metric)[None]}, runs.scores.best
+
+
+def _frame_later_points(ax: Axes) -> None:
+    """The policy before any learning can be so bad that it would flatten the rest of the curve."""
+    later = [np.asarray(line.get_ydata(), float)[1:] for line in ax.lines]
+    heights = np.concatenate(later)
+    if len(heights := heights[np.isfinite(heights)]) and (span := np.ptp(heights)):
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, heights.min() - 2 * span), min(high, heights.max() + 0.3 * span))
 
 
 def _spread(rows: Any) -> list[Any]:

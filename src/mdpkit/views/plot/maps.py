@@ -109,7 +109,9 @@ def _bars(model: MDP, numbers: Floats, ax: Axes | None, label: str, notes: list[
     bars = ax.barh(places, np.where(np.isfinite(numbers), numbers, 0), color=style.COLOURS[0], height=0.7)
     texts = style.short_numbers(numbers, 4)
     if notes:
-        texts = [f"{text}  {style.literal(note)}" for text, note in zip(texts, notes, strict=True)]
+        texts = [
+            text + f"  →  {style.literal(note)}" * bool(note) for text, note in zip(texts, notes, strict=True)
+        ]
     ax.bar_label(bars, texts, padding=3, fontsize=style.SMALL)
     ax.margins(x=0.15 + 0.015 * max(map(len, texts)))
     style.name_ticks(ax.yaxis, model.states)

@@ -40,23 +40,26 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
     word, paid = "cost" if model.minimize else "reward", model.rewards[model.first_pair[:-1]]
     by_state = model.transition_rewards is None and (model.rewards == paid[model.pair_states]).all()
     if hasattr(subject, "values"):
-        notes = style.short_numbers(subject.values, 4)
+        notes = [f"V = {text}" for text in style.short_numbers(subject.values, 4)]
     else:
         notes = [
-            f"{word} {r:.4g}" if r and (by_state or end) else ""
+            f"{word[0].upper()} = {r:.4g}" if r and (by_state or end) else ""
             for r, end in zip(paid, model.terminal, strict=True)
         ]
     _draw_states(ax, model, places, radius, notes)
+    linked = {(state, target) for state, _, target, _ in edges}
     lanes: defaultdict[tuple[int, int], int] = defaultdict(int)
     for (state, action, target, ends), (chance, earned) in edges.items():
         lane = lanes[state, target] = lanes[state, target] + 1
-        curve = _curve(places[state], places[target], radius, lane)
+        # An arrow with none coming back keeps to the inside of the ring, where there is room.
+        inward = (target, state) not in linked and (target - state) % count < count / 2
+        curve = _curve(places[state], places[target], radius, lane, -1 if inward else 1)
         corners = np.column_stack((curve.real, curve.imag))
         head = "|-|,widthA=0,widthB=0.35" if ends else "-|>"
         look = style.line_style(action) | {"linestyle": "-", "linewidth": 0.6 + 1.3 * chance}
         ax.add_artist(FancyArrowPatch(path=Path(corners), arrowstyle=head, mutation_scale=11, **look))
         if len(edges) <= LABELLED_ARROWS:
-            x, y = corners[len(corners) // 2 if state == target else len(corners) * (5 + lane % 2 * 3) // 16]
+            x, y = corners[len(corners) // 2 if state == target else len(corners) * (5 + lane % 2 * 2) // 16]
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
             text = f"{chance:.2g}" + ("" if by_state else f": {earned / chance:.4g}")
             ax.text(x, y, text, size=7.5, color=look["color"], ha="center", va="center", bbox=box)
@@ -103,17 +106,17 @@ def _draw_states(ax: Axes, model: MDP, places: Any, radius: float, notes: list[s
     names, inks = [style.literal(name, 12) for name in model.states], [style.INK] * len(notes)
     rise = 0.27 * radius * np.array(list(map(bool, notes)))
     ax.add_artist(canvas.Labels(places.real, places.imag + rise, names, inks, 1.7 * radius))
-    ax.add_artist(canvas.Labels(places.real, places.imag - rise, notes, inks, 1.6 * radius))
+    ax.add_artist(canvas.Labels(places.real, places.imag - rise, notes, inks, 1.55 * radius))
 
 
-def _curve(source: complex, target: complex, radius: float, lane: int) -> Any:
-    """Points from the rim of one state to the rim of another. Each lane bends further to the left."""
+def _curve(source: complex, target: complex, radius: float, lane: int, side: int) -> Any:
+    """Points from the rim of one state to the rim of another. Each lane bends further to one side."""
     t = np.linspace(0, 1, 200)
     if source == target:
         size = radius * (0.3 + 0.3 * lane)
         points = source * (1 + 0.6 * radius + size - size * np.exp(-2j * np.pi * t))
     else:
-        left = 1j * (target - source) / abs(target - source)
+        left = side * 1j * (target - source) / abs(target - source)
         points = source + (target - source) * t + left * (0.105 * lane - 0.05) * 4 * t * (1 - t)
         points += left * radius * min(0.25 * lane - 0.15, 0.8)
     return points[(abs(points - source) > radius) & (abs(points - target) > 1.04 * radius)]

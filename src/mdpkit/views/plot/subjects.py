@@ -12,6 +12,8 @@ from mdpkit.model.validation import as_floats
 from mdpkit.planning.greedy import tied_pairs
 from mdpkit.planning.solution import Solution
 
+DETAILED = 64  # cells across, up to which each has its own arrow or outline
+
 
 def model_of(subject: Any) -> MDP:
     """The MDP behind a model or a result: for a POMDP, its hidden process."""
@@ -43,13 +45,15 @@ def has_policy(subject: Any) -> bool:
 
 
 def chosen_pairs(subject: Any, policy: Any = None) -> Flags:
-    """The pairs that a policy takes, or that tie with those."""
+    """The pairs that a policy takes, or that tie with those. A grid too large for that shows no ties."""
     model = model_of(subject)
     if policy is None and not has_policy(subject):
         raise ModelError(f"this {type(subject).__name__} has no policy; give a solution, or a policy too")
     chosen: Flags
     if policy is not None:
         chosen = pair_chances(model, policy) > 0
+    elif model.layout is not None and max(model.layout.shape) > DETAILED:
+        chosen = pair_chances(model, subject) > 0
     elif isinstance(subject, Solution):
         chosen = _best_pairs(subject)
     elif hasattr(subject, "greedy_pairs") and not getattr(subject, "kind", "").startswith("evaluat"):
