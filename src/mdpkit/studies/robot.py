@@ -96,7 +96,7 @@ def far_sighted(report: mk.Report, best: mk.Solution, given: Settings) -> mk.His
     with report.figure("optimal", "The optimal values and policy.", grid=world) as (ax,):
         plot.values(best, policy=True, ax=ax)
     report.finding(
-        f"""The change falls under {given.threshold:g} at sweep {last.iteration:,}. V({start}) is then
+        f"""At threshold {given.threshold:g} it stops at sweep {last.iteration:,}. V({start}) is then
         {last.value(start):.6f}, where the optimum is {best.value(start):.6f}. The threshold limits the last
         change and not the error, which is still up to {errors[last.iteration]:.2g}."""
     )
@@ -213,12 +213,14 @@ def learning(report: mk.Report, room: mk.MDP, given: Settings) -> None:
 
     report.heading("6. The learnt values and policy")
     show("learnt", given.epsilon[0])
+    width = world.layout.shape[1]
+    left = world.layout.cells % width < width / 2
     for name in main:
-        share = np.median(runs.values[runs.labels.index(name)], axis=0) >= best.values / 10
-        left, right = map(np.nanmean, np.array_split(world.layout.image(share * 1.0), 2, axis=1))
+        known = abs(np.median(runs.values[runs.labels.index(name)], axis=0)) >= abs(best.values) / 10
         report.finding(
-            f"""From {name}, the median estimate reaches a tenth of the true value in {left:.0%} of the cells
-            in the left half, and in {right:.0%} of those in the right."""
+            f"""From {name}, the median estimate reaches a tenth of the true value in {known[left].sum():,} of
+            the {left.sum():,} cells in the left half, and {known[~left].sum():,} of the {np.sum(~left):,} in
+            the right."""
         )
 
     report.heading("7. The effect of epsilon")
