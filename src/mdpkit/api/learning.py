@@ -1,48 +1,10 @@
-"""Learning from samples: the verbs, and the rules, strategies and schedules that they take."""
+"""A model as a Gymnasium environment."""
 
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.learning.comparison import Comparison, compare
-from mdpkit.learning.exploration import UCB, Curious, EpsilonGreedy, Optimistic, Softmax
-from mdpkit.learning.learner import Learner
-from mdpkit.learning.model_based import ADP, DynaQ
-from mdpkit.learning.monte_carlo import MonteCarlo
-from mdpkit.learning.run import Run
-from mdpkit.learning.schedules import Decay, ExponentialDecay, LinearDecay
 from mdpkit.learning.settings import count
-from mdpkit.learning.temporal import TD, DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
-from mdpkit.learning.traces import SarsaLambda, TDLambda
-from mdpkit.learning.training import learn
 from mdpkit.model.mdp import MDP
-
-__all__ = [
-    "ADP",
-    "TD",
-    "UCB",
-    "Comparison",
-    "Curious",
-    "Decay",
-    "DoubleQLearning",
-    "DynaQ",
-    "EpsilonGreedy",
-    "ExpectedSarsa",
-    "ExponentialDecay",
-    "GreedyTD",
-    "Learner",
-    "LinearDecay",
-    "MonteCarlo",
-    "Optimistic",
-    "QLearning",
-    "Run",
-    "Sarsa",
-    "SarsaLambda",
-    "Softmax",
-    "TDLambda",
-    "compare",
-    "learn",
-    "to_gymnasium",
-]
 
 
 def to_gymnasium(model: MDP, *, max_steps: int | None = None, render_mode: str | None = None) -> Any:

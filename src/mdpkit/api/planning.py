@@ -9,54 +9,23 @@ from mdpkit.model.policy import pair_chances
 from mdpkit.model.pomdp import POMDP
 from mdpkit.planning import textbook
 from mdpkit.planning.driver import Progress, drive
-from mdpkit.planning.evaluation import Evaluation, chain_of, evaluate_plan, evaluation_of, induced_chain
+from mdpkit.planning.evaluation import Evaluation, chain_of, evaluate_plan, evaluation_of
 from mdpkit.planning.explain import Explanation, explanation
-from mdpkit.planning.greedy import greedy_policy, q_from_values, values_from_q
 from mdpkit.planning.horizon import HorizonSolution
 from mdpkit.planning.request import Request
 from mdpkit.planning.settings import state_values
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.textbook import (
-    LinearProgram,
     Method,
-    ModifiedPolicyIteration,
     PolicyIteration,
-    QIteration,
     Step,
-    ValueIteration,
 )
-from mdpkit.planning.visits import expected_visits, termination_chance
 from mdpkit.pomdp import solving as belief_solver
 from mdpkit.pomdp.solution import BeliefSolution
 from mdpkit.scale.dynamics import Dynamics
 from mdpkit.scale.outline import Outline
 from mdpkit.simulation import episodes as simulator
 from mdpkit.simulation.result import Simulation
-
-__all__ = [
-    "Evaluation",
-    "Explanation",
-    "HorizonSolution",
-    "LinearProgram",
-    "ModifiedPolicyIteration",
-    "PolicyIteration",
-    "QIteration",
-    "Simulation",
-    "Solution",
-    "Step",
-    "ValueIteration",
-    "evaluate",
-    "expected_visits",
-    "explain",
-    "greedy_policy",
-    "induced_chain",
-    "iterate",
-    "q_from_values",
-    "simulate",
-    "solve",
-    "termination_chance",
-    "values_from_q",
-]
 
 
 @overload

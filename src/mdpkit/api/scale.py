@@ -3,15 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from mdpkit.formats.decoding import FilePath
-from mdpkit.jit.tuples import replaced
-from mdpkit.scale.dynamics import Dynamics, from_dynamics
-from mdpkit.scale.examples.perishable import perishable_inventory
-from mdpkit.scale.examples.queueing import queueing_network
 
 if TYPE_CHECKING:
     from mdpkit.scale.shares import Share
-
-__all__ = ["Dynamics", "from_dynamics", "load_share", "perishable_inventory", "queueing_network", "replaced"]
 
 
 def load_share(path: FilePath, comm: Any, *, discount: float | None = None, start: Any = None) -> "Share":

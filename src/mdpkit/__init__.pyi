@@ -1,0 +1,89 @@
+"""The public names, and where each lives. A module is imported when one of its names is first used."""
+
+from . import worlds as worlds
+from .api.learning import to_gymnasium as to_gymnasium
+from .api.planning import (
+    evaluate as evaluate,
+    explain as explain,
+    iterate as iterate,
+    simulate as simulate,
+    solve as solve,
+)
+from .api.scale import load_share as load_share
+from .errors import (
+    Interrupted as Interrupted,
+    ModelError as ModelError,
+    ModelWarning as ModelWarning,
+    NotConverged as NotConverged,
+)
+from .formats.arrays import from_arrays as from_arrays
+from .formats.files import load as load, save as save
+from .formats.functions import from_function as from_function
+from .formats.gym_model import from_gymnasium as from_gymnasium
+from .formats.logs import EstimatedMDP as EstimatedMDP, estimate as estimate
+from .formats.policies import read_policy as read_policy
+from .formats.transition_table import from_table as from_table
+from .jit.tuples import replaced as replaced
+from .learning.comparison import Comparison as Comparison, compare as compare
+from .learning.exploration import (
+    UCB as UCB,
+    Curious as Curious,
+    EpsilonGreedy as EpsilonGreedy,
+    Optimistic as Optimistic,
+    Softmax as Softmax,
+)
+from .learning.learner import Learner as Learner
+from .learning.model_based import ADP as ADP, DynaQ as DynaQ
+from .learning.monte_carlo import MonteCarlo as MonteCarlo
+from .learning.run import Run as Run
+from .learning.schedules import (
+    Decay as Decay,
+    ExponentialDecay as ExponentialDecay,
+    LinearDecay as LinearDecay,
+)
+from .learning.temporal import (
+    TD as TD,
+    DoubleQLearning as DoubleQLearning,
+    ExpectedSarsa as ExpectedSarsa,
+    GreedyTD as GreedyTD,
+    QLearning as QLearning,
+    Sarsa as Sarsa,
+)
+from .learning.traces import SarsaLambda as SarsaLambda, TDLambda as TDLambda
+from .learning.training import learn as learn
+from .model.mdp import MDP as MDP
+from .model.pairs import from_pairs as from_pairs
+from .model.pomdp import POMDP as POMDP
+from .model.pomdp_sensor import with_sensor as with_sensor
+from .planning.evaluation import Evaluation as Evaluation, induced_chain as induced_chain
+from .planning.explain import Explanation as Explanation
+from .planning.greedy import (
+    greedy_policy as greedy_policy,
+    q_from_values as q_from_values,
+    values_from_q as values_from_q,
+)
+from .planning.history import History as History, history as history
+from .planning.horizon import HorizonSolution as HorizonSolution
+from .planning.rational import iterate_exactly as iterate_exactly
+from .planning.solution import Solution as Solution
+from .planning.textbook.linear_program import LinearProgram as LinearProgram
+from .planning.textbook.policy_iteration import (
+    ModifiedPolicyIteration as ModifiedPolicyIteration,
+    PolicyIteration as PolicyIteration,
+)
+from .planning.textbook.step import Step as Step
+from .planning.textbook.value_iteration import QIteration as QIteration, ValueIteration as ValueIteration
+from .planning.visits import expected_visits as expected_visits, termination_chance as termination_chance
+from .pomdp.policy_graph import PolicyGraph as PolicyGraph
+from .pomdp.solution import BeliefSolution as BeliefSolution
+from .pomdp.solving import QMDP as QMDP
+from .scale.dynamics import Dynamics as Dynamics, from_dynamics as from_dynamics
+from .scale.examples.perishable import perishable_inventory as perishable_inventory
+from .scale.examples.queueing import queueing_network as queueing_network
+from .simulation.result import Simulation as Simulation
+from .views import plot as plot
+from .views.findings import contrast as contrast
+from .views.report import Report as Report
+from .worlds.grid import Cell as Cell, Grid as Grid
+from .worlds.gridworld import gridworld as gridworld
+from .worlds.walls import with_wall_sensor as with_wall_sensor
