@@ -15,7 +15,7 @@ from mdpkit.formats.interning import Chunk, intern
 from mdpkit.jit import thread_count
 from mdpkit.model.types import Floats, Integers
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 23
 CHUNK_ROWS = 1 << 17
 TEXT_TYPES = {pa.binary(): np.int32, pa.string(): np.int32, pa.large_string(): np.int64}
 
@@ -60,7 +60,7 @@ def _without_blank_rows(table: Any) -> Any:
 def encode(columns: Sequence[Any]) -> tuple[list[Any], Integers] | None:
     """The distinct cells of text columns, and each row's position among them."""
     if all(column.type in TEXT_TYPES and not column.null_count for column in columns):
-        lines, codes = intern(*map(_chunks, columns))
+        lines, codes = intern([chunk for column in columns for chunk in _chunks(column)])
         cells = (decode(lines) if columns[0].type == pa.binary() else lines.decode()).split("\n")
         return (cells, codes) if len(cells) == codes.max() + 1 else None
     return None

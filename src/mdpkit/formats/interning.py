@@ -34,9 +34,8 @@ class _Table(NamedTuple):
     used: Integers  # how many names, words of `records` and bytes of `lines` there are
 
 
-def intern(*columns: Sequence[Chunk]) -> tuple[bytes, Integers]:
-    """The distinct names, a line each, and the line of each row of the columns, one after the other."""
-    chunks = [chunk for column in columns for chunk in column]
+def intern(chunks: Sequence[Chunk]) -> tuple[bytes, Integers]:
+    """The distinct names, a line each, and the line of each row."""
     ends = np.cumsum([len(chunk.offsets) - 1 for chunk in chunks])
     codes = np.full(ends[-1], UNKNOWN, np.int32)
     jobs = list(zip(chunks, np.split(codes, ends[:-1]), strict=True))
@@ -48,12 +47,15 @@ def intern(*columns: Sequence[Chunk]) -> tuple[bytes, Integers]:
         np.empty(size + len(codes), np.uint8),
         np.array([0, 1, 0]),
     )
-    for chunk, out in jobs[: len(columns[0])]:
+    # Only one thread can add names. Once a chunk finds nearly all of its own there, the rest will too.
+    while jobs:
+        (chunk, out), known = jobs.pop(0), table.used[0]
         table = _add(table, chunk, out)
-    later = jobs[len(columns[0]) :]  # whose names are mostly known by now
+        if np.count_nonzero(out >= known) < len(out) // 20:
+            break
     with ThreadPoolExecutor(thread_count()) as pool:
-        list(pool.map(lambda job: _visit(table, job[0], job[1], add=False), later))
-    for chunk, out in later:
+        list(pool.map(lambda job: _visit(table, job[0], job[1], add=False), jobs))
+    for chunk, out in jobs:
         if out.min() == UNKNOWN:
             table = _add(table, chunk, out)
     return table.lines[: table.used[2] - 1].tobytes(), codes
@@ -72,7 +74,7 @@ def _visit(table: _Table, chunk: Chunk, codes: Integers, add: bool) -> None:
     text = np.concatenate((chunk.text[low:high], np.zeros(16, np.uint8)))
     words: Any = np.ndarray(len(text) - 7, np.int64, text, strides=1)  # one beginning at each byte
     offsets = np.subtract(chunk.offsets, low, dtype=np.int64)
-    _look_up.compiled(table, offsets, text, words, codes, add, np.zeros((2, BATCH), np.int64))
+    _look_up.compiled(table, offsets, text, words, codes, add, tuple(np.zeros((3, BATCH), np.int64)))
 
 
 @inline
@@ -94,20 +96,25 @@ def _slot(digest: int, slots: Indices) -> int:
 
 @kernel
 def _look_up(
-    table: _Table, offsets: Integers, text: Any, words: Integers, codes: Integers, add: bool, batch: Integers
+    table: _Table, offsets: Integers, text: Any, words: Integers, codes: Integers, add: bool, batch: Any
 ) -> None:
-    slots, records, lines, used = table
-    for low in range(0, len(codes), BATCH):
-        count = min(BATCH, len(codes) - low)
+    """Fill in the codes that are still unknown."""
+    (slots, records, lines, used), (rows, homes, fetched) = table, batch
+    following = 0
+    while following < len(codes):
+        count = 0
+        while count < BATCH and following < len(codes):
+            rows[count] = following
+            count, following = count + (codes[following] == UNKNOWN), following + 1
         for item in range(count):
-            at, end, digest = offsets[low + item], offsets[low + item + 1], 0
+            at, end, digest = offsets[rows[item]], offsets[rows[item] + 1], 0
             while at < end:
                 digest, at = _mixed(digest, _word(words, at, end)), at + 8
-            batch[0, item] = _slot(digest, slots)
+            homes[item] = _slot(digest, slots)
         for item in range(count):  # only to bring the entries into the cache
-            batch[1, item] = records[slots[np.uint64(batch[0, item])]]
+            fetched[item] = records[slots[np.uint64(homes[item])]]
         for item in range(count):
-            begin, end, slot = offsets[low + item], offsets[low + item + 1], batch[0, item]
+            begin, end, slot = offsets[rows[item]], offsets[rows[item] + 1], homes[item]
             record = np.int64(slots[np.uint64(slot)])
             while record and not _holds(records, record, words, begin, end):  # type: ignore[arg-type]
                 slot = (slot + 1) & (len(slots) - 1)
@@ -124,7 +131,7 @@ def _look_up(
                 used[1] += (end - begin + 15) >> 3
                 used[2] += end - begin + 1
             if record:
-                codes[low + item] = records[np.uint64(record)] & 0xFFFFFFFF
+                codes[rows[item]] = records[np.uint64(record)] & 0xFFFFFFFF
 
 
 @inline

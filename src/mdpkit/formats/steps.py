@@ -107,7 +107,12 @@ def _likeness(name: Any) -> Any:
         return name
     text = normalize("NFKC", name).casefold()
     if " " in text:
-        text = re.sub("  +", " ", text).replace(" \0", "\0").replace("\0 ", "\0").strip()
+        text = (
+            (re.sub("  +", " ", text) if "  " in text else text)
+            .replace(" \0", "\0")
+            .replace("\0 ", "\0")
+            .strip()
+        )
     return text
 
 
