@@ -2,8 +2,8 @@
 
     python benchmarks/learning.py [jax] [seeds] [bettermdptools] [rules] [traces] [others] [defaults]
 
-The peers need jax==0.12.1 (0.12.2 runs the scan ten times slower) and bettermdptools. Every time is the
-best of three, warm, but for the long JAX run over 64 seeds. Ours is a whole call of `mk.learn` or
+The peers need jax==0.12.1 (0.12.2 runs the scan ten times slower) and bettermdptools. Times are the
+best of three or five, warm, but for the one long JAX run over 64 seeds. Ours is a whole call of `mk.learn` or
 `mk.compare`. JAX's leaves out drawing its random numbers.
 The exit status is 1 if a target is missed, or a learnt policy is poor.
 """
@@ -93,12 +93,18 @@ def against_jax(steps=10_000_000):
     import jax
 
     model = grid()
-    seconds, run = timed(lambda: mk.learn(model, mk.QLearning(), **SETTINGS, steps=steps, seed=0))
-    ours = report("mk.learn", steps, seconds, quality(model, run.policy, "mdpkit"))
     learn = jax.jit(jax_learner(model))
     numbers = jax.numpy.asarray(np.random.default_rng(0).random((steps, 3), np.float32))
-    seconds, q = timed(lambda: np.asarray(learn(numbers)))
-    theirs = report(f"JAX {jax.__version__} scan", steps, seconds, quality(model, q.argmax(1), "JAX"))
+    contenders = {
+        "mk.learn": lambda: mk.learn(model, mk.QLearning(), **SETTINGS, steps=steps, seed=0).policy,
+        f"JAX {jax.__version__} scan": lambda: np.asarray(learn(numbers)).argmax(1),
+    }
+    # In turns, so that both meet the same moods of the machine.
+    rounds = [{name: timed(run, 1) for name, run in contenders.items()} for _ in range(5)]
+    ours, theirs = (
+        report(name, steps, min(each[name][0] for each in rounds), quality(model, rounds[0][name][1], name))
+        for name in contenders
+    )
     require("one seed", ours / theirs, 2)
 
 

@@ -96,6 +96,11 @@ class Learner:
         return self.setup.frame.states[int(self._agent.clock[STATE])]
 
     @property
+    def is_compilable(self) -> bool:
+        """False if an environment, or a part in plain Python, keeps the loop interpreted."""
+        return self._parts.compilable
+
+    @property
     def alpha(self) -> Any:
         """The step size. It can be set at any time, as can `explore`."""
         return self.setup.alpha

@@ -96,10 +96,8 @@ def budget_for(learner: Learner, episodes: Any, steps: Any, snapshots: Any) -> B
     frame = learner.setup.frame
     pairs = len(frame.rewards)
     if episodes is None and steps is None:
-        compiled = learner.setup.model is not None
-        steps = (
-            min(max(5000 * pairs, 10**6), 10**8) if compiled else min(max(150 * pairs, 200_000), 2 * 10**6)
-        )
+        each, least, most = (5000, 5 * 10**6, 10**8) if learner.is_compilable else (150, 200_000, 2 * 10**6)
+        steps = min(max(each * pairs, least), most) // (1 + getattr(learner.setup.rule, "planning", 0) // 5)
     if steps is None and learner.setup.max_steps == MAX_COUNT:
         raise ModelError(
             "with no limit on an episode this might never end; give steps= or a finite max_steps"
