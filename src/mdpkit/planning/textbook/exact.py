@@ -38,6 +38,8 @@ class ExactEvaluation:
         if self.loops:  # a loop that pays nothing is worth 0, but its equations do not say so
             idle = self.loops.idle(choices)
             graph = Graph.of(graph.begin, np.where(idle, graph.begin, graph.end), *graph[2:])
+        # An early policy that was hard to solve says little about this one.
+        self.equations.stagnated = self.equations.mostly_hard = False
         values, residual, before = guess, np.empty_like(guess), math.inf
         for passes in range(MOST_REFINEMENTS):
             change = self.bellman.follow(values, residual, choices)
