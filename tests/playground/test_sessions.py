@@ -8,7 +8,7 @@ import pytest
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.playground import learning, planning, session
+from mdpkit.playground import learning, planning, session, tiger
 from mdpkit.playground.catalogue import Catalogue
 from mdpkit.playground.scene import LEARNERS, PLANNERS, STRATEGIES, WORLDS
 from mdpkit.playground.session import Session
@@ -298,5 +298,11 @@ def test_the_tiger_follows_bayes_rule_and_pays_for_the_door():
 def test_a_tiger_that_never_ends_needs_a_discount():
     tab = Tab(mode="tiger", episodic=False)
     assert tab.move("act", 1)["problem"]
-    lower, upper = tab.change(belief_discount=0.95)["bounds"]
-    assert lower <= 19.3714 <= upper + 1e-4
+    assert tab.change(belief_discount=0)["q"] == [-1, -45, -45]
+
+
+def test_an_unfinished_solve_says_so(monkeypatch):
+    monkeypatch.setattr(tiger, "TIME_LIMIT", 0.0)
+    frame = Tab(mode="tiger", episodic=False, belief_discount=0.95).send()
+    assert "the best policy found" in frame["problem"]
+    assert frame["bounds"][0] < 19.3714 < frame["bounds"][1]

@@ -13,6 +13,7 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
 
+import mdpkit as mk
 from mdpkit.errors import ModelError
 from mdpkit.jit import without_compiling
 from mdpkit.playground.catalogue import Catalogue
@@ -96,6 +97,8 @@ def rehearse(scenes: list[dict[str, Any]]) -> None:
     import_module("mdpkit.jit.compiler")  # once it is loaded, kernels run compiled
 
     for settings in scenes:
+        if settings.get("mode") == "tiger":  # the tiger is too small to make the solver compile its search
+            mk.solve(mk.with_wall_sensor(mk.worlds.walker(discount=0.5), error=0.1), tol=1e-4)
         session = Session(Catalogue(), settings)
         unit, amount = MOVES[session.now.scene.mode]
         with suppress(ModelError):
