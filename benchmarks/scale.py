@@ -142,13 +142,17 @@ def on_ranks(name, size, path, store):
     comm = MPI.COMM_WORLD
     with mk.jit.forced("compiled"):
         mk.solve(mk.worlds.hazard(), comm=comm)  # loads Numba
-    model = None if path else model_named(name, size)
+    dynamics = None if path else model_named(name, size)
     idle = peak_gigabytes()
-    comm.Barrier()
-    began = perf_counter()
-    model = model or mk.load_share(path, comm)
-    solution = mk.solve(model, comm=comm, store=store)
-    result = {"seconds": round(perf_counter() - began, 2), "rounds": solution.iterations}
+    times = []
+    for _ in range(2):  # the first pays for touching fresh memory, which varies a lot on a virtual machine
+        model = solution = None
+        comm.Barrier()
+        began = perf_counter()
+        model = dynamics or mk.load_share(path, comm)
+        solution = mk.solve(model, comm=comm, store=store)
+        times.append(round(perf_counter() - began, 2))
+    result = {"seconds": min(times), "times": times, "rounds": solution.iterations}
     result["GB over idle"] = comm.allgather(round(peak_gigabytes() - idle, 3))
     if path:
         result["transitions"] = comm.allgather(len(model.local.next_states))
@@ -159,12 +163,12 @@ def on_ranks(name, size, path, store):
 
 def ranks(args, folder):
     cases = {
-        "garnet-file": ("garnet", 1_000_000, f"{folder}/garnet.npz", None),
-        "grid-file": ("grid", 1000, f"{folder}/grid.npz", None),
-        "queues-stored": ("queues", 30, None, True),
-        "queues-unstored": ("queues", 24, None, False),
+        "garnet-file": ("garnet", 500_000, f"{folder}/garnet.npz", None),
+        "grid-file": ("grid", 500, f"{folder}/grid.npz", None),
+        "queues-stored": ("queues", 24, None, True),
+        "queues-unstored": ("queues", 20, None, False),
         "perishable-stored": ("perishable", 5, None, True),
-        "perishable-unstored": ("perishable", 5, None, False),
+        "perishable-unstored": ("perishable", 4, None, False),
     }
     for label in args.names or cases:
         if cases[label][2]:

@@ -106,6 +106,7 @@ def test_other_solvers_store_the_model_or_refuse(machine, queues):
     assert total.values == pytest.approx(machine_values(machine, 1500, 1.0))
     assert mk.solve(machine, mk.PolicyIteration()).values == pytest.approx(machine_values(machine, 400))
     assert mk.evaluate(machine, mk.solve(machine)).values == pytest.approx(machine_values(machine, 400))
+    assert mk.greedy_policy(total.model, total.values).tolist() == total.policy.tolist()
     average = mk.solve(queues, criterion="average")
     assert average.gain == pytest.approx(mk.solve(queues.with_discount(1 - 1e-7)).values * 1e-7, rel=1e-4)
     for model, options in [(machine.with_discount(1), {}), (queues, {"criterion": "average"})]:
@@ -137,7 +138,7 @@ def test_building_in_many_blocks_from_a_poor_estimate(queues, monkeypatch):
     monkeypatch.setattr(building, "BLOCK_WORK", 70)
     monkeypatch.setattr(building, "estimate", lambda *_: building.Estimate(256, 1, 1, 1))
     for name in building.Block._fields:
-        assert np.array_equal(getattr(queues.stored(), name), getattr(whole, name))
+        assert np.array_equal(getattr(queues.in_memory(exact=True), name), getattr(whole, name))
     assert mk.solve(queues, store=False).values == pytest.approx(mk.solve(whole).values, abs=2e-6)
 
 
@@ -322,6 +323,12 @@ def test_a_solve_reports_the_first_fault(faults, store, monkeypatch):
 def test_rounded_probabilities_are_rescaled_with_a_warning(faults):
     with pytest.warns(mk.ModelWarning, match=r"fault=8, n=7\), action 1"):
         assert faults.block_of((8, 7)).probabilities[1] == 1
+
+
+def test_a_step_that_draws_its_own_random_numbers_is_refused():
+    model = mk.from_dynamics(lambda s, a, e: (np.random.randint(50), 1.0), states=50, actions=2, discount=0.9)
+    with pytest.raises(mk.ModelError, match="must not draw random numbers"):
+        mk.solve(model, store=False)
 
 
 def reads_a_dict(state, action, event):

@@ -84,6 +84,8 @@ def _gist(error: Exception) -> str:
     places = re.findall(r'File "(.*)", line (\d+):\n(?:def .*\n(?: *<source elided>\n)?(.*))?', text)
     places = [place for place in places if not re.search(r"(mdpkit[/\\](jit|scale)|numba)[/\\]", place[0])]
     where = "".join(f" ({file}, line {line}: {source.strip()})" for file, line, source in places[:1])
+    if f">>> {whole_numbers.__name__}(" in text:
+        return "the next state can hold a number that is not whole; use // or int()"
     complaint = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])
     return (complaint or repr(error)) + where.replace(": )", ")")
 

@@ -53,6 +53,15 @@ class Block(NamedTuple):
         pairs = int(self.first_pair[states])
         return pairs, int(self.first_transition[pairs])
 
+    def matches(self, other: Block) -> bool:
+        """Whether two blocks of the same states hold the same rows."""
+        pairs, entries = self.size(-1)
+        lengths = dict.fromkeys(BY_PAIR, pairs) | dict.fromkeys(BY_TRANSITION, entries)
+        return other.size(-1) == (pairs, entries) and all(
+            np.array_equal(getattr(self, name)[:length], getattr(other, name)[:length])
+            for name, length in lengths.items()
+        )
+
 
 @kernel
 def back_up(

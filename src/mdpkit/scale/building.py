@@ -64,8 +64,14 @@ def each_block(
 def estimate(rules: Rules, states: range, exact: bool = False) -> Estimate:
     count = min(len(states), max(1, SAMPLE_WORK // (len(rules.actions) * len(rules.events))))
     sample = states.start + np.sort(np.random.default_rng(0).choice(len(states), count, replace=False))
-    block = room_for(rules, count, exact=exact)
-    rules.write(block, sample.astype(np.uint32))
+    block, again = (room_for(rules, count, exact=exact) for _ in range(2))
+    for each in (block, again):
+        rules.write(each, sample.astype(np.uint32))
+    if not block.matches(again):
+        raise ModelError(
+            "the model's functions gave different results for the same arguments; they must not draw random "
+            "numbers. List what can happen as `events`, with their `probabilities`"
+        )
     pairs, transitions = (number * len(states) // max(count, 1) for number in block.size(count))
     return Estimate(
         len(states), pairs, transitions, 4 * len(states) + 16 * pairs + (12 + 8 * exact) * transitions

@@ -33,7 +33,11 @@ class Dynamics(Outline):
         return building.estimate(self.rules, range(len(self.states)))
 
     def stored(self) -> MDP:
-        """The same model as an `MDP`, with each transition's own reward."""
+        """The same model as an `MDP`, with each transition's own reward. It is built once and kept."""
+        return self._stored
+
+    @cached_property
+    def _stored(self) -> MDP:
         return self.in_memory(exact=True)
 
     def in_memory(self, *, exact: bool) -> MDP:
@@ -42,6 +46,10 @@ class Dynamics(Outline):
         if not exact:
             del arrays["transition_rewards"]
         return MDP(**settings_of(self), **arrays)
+
+    @property
+    def can_end(self) -> bool:
+        return self.rules.can_end
 
     def available(self, state: Any) -> list[Any]:
         """The actions that can be taken in a state."""
@@ -55,7 +63,7 @@ class Dynamics(Outline):
         return block._replace(pair_actions=block.pair_actions[: block.first_pair[1]])
 
     def are_terminal(self, positions: Indices) -> Flags:
-        if not self.rules.can_end:
+        if not self.can_end:
             return np.zeros(len(positions), bool)
         block = Block.with_room(len(positions), len(positions), 0)
         self.rules.write(block, positions, np.full(len(positions), NO_ACTION, np.int32))

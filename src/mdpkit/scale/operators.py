@@ -89,7 +89,7 @@ class Unstored(Operator):
 
     def __init__(self, model: Dynamics, team: Team) -> None:
         super().__init__(model, team, even_bounds(len(model.states), team))
-        self.rules, self.can_end = model.rules, model.rules.can_end
+        self.rules, self.can_end = model.rules, model.can_end
         self.longest_row, self.sweeps_per_backup = len(model.rules.events), len(model.actions)
         self.everyones = np.empty(len(model.states) if team.size > 1 else 0)
 

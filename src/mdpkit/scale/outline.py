@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,13 +29,11 @@ class Outline:
 
     def with_discount(self, discount: float | None) -> Self:
         """The same model with another discount."""
-        return self._with(discount=checked_discount(discount))
+        return replace(self, discount=checked_discount(discount))
 
     def with_start(self, start: Any) -> Self:
         """The same model started from a state, a mapping from states to chances, or an array of them."""
-        changed = self._with(given_start=start_chances(start, self.states))
-        changed.__dict__.pop("start", None)
-        return changed
+        return replace(self, given_start=start_chances(start, self.states))
 
     @property
     def sign(self) -> float:
@@ -59,17 +56,17 @@ class Outline:
         """The whole model in memory."""
         raise self._lacks_rows()
 
+    def __getattr__(self, name: str) -> Any:
+        """The rest of what an `MDP` has comes from `stored`, so that code written for one takes this too."""
+        if name.startswith("_") or not (hasattr(MDP, name) or name in MDP.__dataclass_fields__):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.stored(), name)
+
     def _lacks_rows(self) -> ModelError:
         return ModelError(
             "this needs the model's transitions, which are spread over MPI ranks or were not saved; "
             "load or make the whole model"
         )
-
-    def _with(self, **changes: Any) -> Self:
-        changed = copy(self)
-        changed.__dict__.update(changes)
-        changed.__dict__.pop("outline", None)
-        return changed
 
     def __repr__(self) -> str:
         return (

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import NO_ACTION
-from mdpkit.model.types import ROUNDOFF, Flags, Floats, Integers
+from mdpkit.model.types import ROUNDOFF, Floats, Integers
 from mdpkit.planning import horizon
 from mdpkit.planning.request import Request
 from mdpkit.planning.settings import check_count
@@ -33,43 +33,27 @@ class LargeSolution(Solution):
 
     def q_values(self, state: Any = None, /, **variables: int) -> dict[Any, float]:
         if self.gain is not None:
-            return self._stored.q_values(variables or state)
+            return super().q_values(variables or state)
         return self._backed_up(variables or state)[0]
 
     def optimal_actions(self, state: Any = None, /, **variables: int) -> list[Any]:
         state = variables or state
         if self.gain is not None:
-            return self._stored.optimal_actions(state)
+            return super().optimal_actions(state)
         (q, size), sign, chosen = self._backed_up(state), self.model.sign, self.action(state)
         best = max((sign * value for value in q.values()), default=0.0)
         least = best - 2 * (self._discount * self.error_bound + ROUNDOFF * size)
         return [action for action, value in q.items() if sign * value >= least or action == chosen]
 
-    def mistakes(self, policy: Any) -> list[Any]:
-        return self._stored.mistakes(policy)
-
     @property
     def start_value(self) -> float:
         if (start := self.model.given_start) is not None:
             return float(start @ self.values)
-        return float(self.values.mean(where=self.policy != NO_ACTION))
+        acting = self.policy != NO_ACTION
+        return float(self.values.mean(where=acting)) if acting.any() else 0.0
 
-    @cached_property
-    def q(self) -> Floats:
-        return self._stored.q
-
-    @cached_property
-    def pair_values(self) -> Floats:
-        return self._stored.pair_values
-
-    @cached_property
-    def optimal_pairs(self) -> Flags:
-        return self._stored.optimal_pairs
-
-    @cached_property
-    def _stored(self) -> Solution:
-        kind = horizon.HorizonSolution if isinstance(self, horizon.HorizonSolution) else Solution
-        return kind(**{**_fields_of(self), "model": self.model.stored()})
+    def _repr_html_(self) -> None:  # type: ignore[override]
+        """A notebook shows the plain text, since a picture would need the whole model."""
 
     def _backed_up(self, state: Any) -> tuple[dict[Any, float], float]:
         """Q by action, and its rounding error in units of `ROUNDOFF`."""
@@ -114,8 +98,5 @@ def for_model(solution: Solution, model: Any) -> Solution:
         kind: Any = LargeHorizonSolution if in_steps else LargeSolution
     else:
         kind = horizon.HorizonSolution if in_steps else Solution
-    return kind(**{**_fields_of(solution), "model": model})  # type: ignore[no-any-return]
-
-
-def _fields_of(solution: Solution) -> dict[str, Any]:
-    return {field.name: getattr(solution, field.name) for field in fields(solution)}
+    numbers = {field.name: getattr(solution, field.name) for field in fields(solution)}
+    return kind(**{**numbers, "model": model})  # type: ignore[no-any-return]

@@ -17,6 +17,7 @@ from mdpkit.planning.settings import state_flags
 from mdpkit.scale.blocks import Block
 from mdpkit.scale.building import room_for
 from mdpkit.scale.dynamics import Dynamics
+from mdpkit.scale.outline import start_chances
 from mdpkit.simulation import episodes as simulator
 from mdpkit.simulation.result import STOPPED, TERMINATED, TRUNCATED, Simulation
 
@@ -30,12 +31,11 @@ def simulate(
     model: Dynamics, policy: Any, *, start: Any, until: Any, paths: bool | None, **run: Any
 ) -> Simulation:
     """As `simulation.episodes.simulate`."""
-    if start is not None:
-        model = model.with_start(start)
+    start = start_chances(start, model.states)
     if isinstance(until, Mapping):
         until = [until]
     if len(model.states) * len(model.actions) * len(model.rules.events) <= WORTH_STORING:
-        result = simulator.simulate(model.stored(), policy, start=None, until=until, paths=paths, **run)
+        result = simulator.simulate(model.stored(), policy, start=start, until=until, paths=paths, **run)
         return replace(result, model=model)  # type: ignore[arg-type]
 
     plan = policy if isinstance(policy, HorizonSolution) else None
@@ -43,7 +43,9 @@ def simulate(
     kept = (
         0 if paths is False else episodes if paths else min(episodes, simulator.PATH_ROOM // (max_steps + 1))
     )
-    walk = _Walk(model, policy, until, episodes, kept, seed)
+    walk = _Walk(
+        model if start is None else replace(model, given_start=start), policy, until, episodes, kept, seed
+    )
     batch = max(1, BATCH_WORK // (len(model.rules.events) * len(model.actions)))
     for low in range(0, episodes, batch):
         walk.run(np.arange(low, min(episodes, low + batch)), max_steps, plan)

@@ -73,7 +73,8 @@ def _form(model: MDP | Outline, request: Request, team: Team) -> MDP | Operator:
         return model.stored()
     bounds = even_bounds(len(model.states), team)
     owned = range(*bounds[team.rank :][:2])
-    if not (_fits(model, owned, team) if request.store is None else request.store):
+    fits = _fits(model, owned, team)  # which also checks a sample of the states
+    if not (fits if request.store is None else request.store):
         _check_can_sweep(model, request, "a model that is not stored")
         return Unstored(model, team)
     if not isinstance(team, Ranks):

@@ -19,11 +19,11 @@ def model_of(subject: Any) -> MDP:
     """The MDP behind a model or a result: for a POMDP, its hidden process."""
     model = getattr(subject, "frame", None) or getattr(subject, "model", subject)
     model = getattr(model, "mdp", model)
-    if not isinstance(model, MDP):
+    if not (isinstance(model, MDP) or hasattr(model, "outline")):  # the second stores its rows on demand
         raise ModelError(
             f"cannot draw a {type(subject).__name__}; give a result, or a model and then the numbers"
         )
-    return model
+    return model  # type: ignore[no-any-return]
 
 
 def by_state(subject: Any, given: Any, attribute: str) -> Floats:
