@@ -179,6 +179,6 @@ class Walk:
 
 def point_of(run: mk.Run, judge: Judge | None, curve: tuple[panels.Point, ...], earlier: int) -> panels.Point:
     """The episodes, the RMS error, and the mean return since the curve's last point."""
-    error = judge and float(np.sqrt(np.mean((run.values - judge.exact)[judge.counted] ** 2)))
+    error = float(np.sqrt(np.mean((run.values - judge.exact)[judge.counted] ** 2))) if judge else None
     returns = run.returns[max(0, curve[-1][0] - earlier) if curve else 0 :]
     return earlier + run.episodes, error, float(returns.mean()) if len(returns) else None
