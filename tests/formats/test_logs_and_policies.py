@@ -138,3 +138,10 @@ def test_bad_policy_files(machine, tmp_path, rows, message):
     (tmp_path / "p.csv").write_text(f"state,action\n{rows}\n")
     with pytest.raises(mk.ModelError, match=f"p.csv.*{message}"):
         mk.read_policy(tmp_path / "p.csv", machine)
+
+
+def test_one_name_in_two_cases_is_refused_in_a_log():
+    log = [("s", "run", "s", 0), ("s", "run", "s", 0), ("s", "RUN", "s", 3)]
+    with pytest.raises(mk.ModelError, match="row 2: the actions 'RUN' and 'run' differ only"):
+        mk.estimate(log)
+    assert mk.estimate(log, similar_names="merge").count("s", "run") == 3

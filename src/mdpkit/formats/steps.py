@@ -133,6 +133,6 @@ def _weigh(table: Table, names: Coded, kind: str, twins: list[tuple[int, int]], 
     if np.count_nonzero(names.codes == two) > np.count_nonzero(names.codes == one):
         one, two = two, one
     both = f"the {kind}s {names.cells[two]!r} and {names.cells[one]!r} differ only in letter case or spacing"
-    if not all(meant):
+    if not all(meant) or "probability" not in table.columns:  # in a log, any one row looks meant
         raise table.error(names.first_row(two) % len(table), f"{both}; {REMEDY}")
     return f"{both}, and are taken as different; {REMEDY}"
