@@ -47,7 +47,7 @@ def settings(group, m):
         return {**found, "mdpsolver VI": partial(peers.mdpsolver_average, algorithm="vi")}
     found = {f"QuantEcon MPI {k}": partial(peers.quantecon_mpi, k=k) for k in (50, 20, 10, 5, 120, 300)}
     if m.P.nnz == math.prod(m.P.shape):
-        found["QuantEcon dense MPI 5"] = dense_peer(m)
+        found["QuantEcon dense MPI 5"] = peers.quantecon_dense_mpi
     found["mdpsolver MPI 100"] = peers.mdpsolver_mpi
     for name, solver in {
         "QuantEcon PI": peers.quantecon_pi,
@@ -58,15 +58,6 @@ def settings(group, m):
     }.items():
         found[name] = lambda m, tol, solver=solver: solver(m)
     return found
-
-
-def dense_peer(m):
-    """It is handed its own layout, so making the array is not timed."""
-    from quantecon.markov import DiscreteDP
-
-    S = m.P.shape[1]
-    R, P = m.R.reshape(S, -1), m.P.toarray().reshape(S, -1, S)
-    return lambda m, tol: DiscreteDP(R, P, m.gamma).solve("mpi", epsilon=tol, max_iter=peers.NO_CAP, k=5).v
 
 
 def ours(m, tol, average=False):
@@ -151,7 +142,7 @@ def main():
     record = json.loads(RECORD.read_text())
     if not options.ours:  # QuantEcon compiles once, before the children are forked
         tiny = workloads.dense(5)
-        peers.quantecon_mpi(tiny), peers.quantecon_pi(tiny), dense_peer(tiny)(tiny, 1e-6)
+        peers.quantecon_mpi(tiny), peers.quantecon_pi(tiny), peers.quantecon_dense_mpi(tiny)
     print("| case | states | ours, ms | best peer, ms | setting | ratio | vectors beyond the model's size |")
     for group, cases in GROUPS.items():
         chosen = [name for name in cases if name in options.names or group in options.names]

@@ -72,6 +72,7 @@ class Bellman:
         self.policy_work = self.states * (2 + len(rows.weights) // len(rows.rewards))
         self.leads = Leads(rows, can_end, wanted=self.shared is None)
         self._packed: Packed | None = None
+        self._follows = 0
 
     def backup(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write T `values` to `out`, and each state's greedy pair to `choices`."""
@@ -88,8 +89,11 @@ class Bellman:
 
     def follow(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write to `out` the backup of `values` under the policy that takes the pairs in `choices`."""
-        self._packed = self._packed or room_to_pack(self.rows)
-        arguments = self.rows, self.discount, self._packed, values, out, choices
+        self._follows += 1
+        # Packing takes memory. It pays at once where a policy's rows are far apart, and else in the long run.
+        if self._packed is None and (self.work > 5 * self.policy_work or self._follows > 24):
+            self._packed = room_to_pack(self.rows)
+        arguments = self.rows, self.discount, self._packed or UNPACKED, values, out, choices
         return _combined(in_parallel(_follow, self.states, self.policy_work, *arguments))
 
     def reprice(self, rewards: Floats) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.jit import inline, kernel
 from mdpkit.model.rows import Rows
-from mdpkit.model.types import Flags, Floats, Indices
+from mdpkit.model.types import Flags, Floats, Indices, Integers
 from mdpkit.planning.backup import action_value, larger
 from mdpkit.planning.graph import Graph, model_graph, reversed_graph
 
@@ -19,11 +19,14 @@ def sweep(rows: Rows, discount: float, toll: float, order: Indices, values: Floa
     return _settle(rows, discount, toll, order, values)
 
 
-def wavefront(rows: Rows, discount: float, values: Floats, precision: float) -> Floats | None:
+def wavefront(
+    rows: Rows, discount: float, values: Floats, precision: float, *, from_below: bool
+) -> Floats | None:
     """The values improved outward from their peaks, or None if the model is not of that kind.
 
     Where the agent can head for a goal, a state's value depends mostly on states nearer to it. So only
     a narrow band of layers is swept, each until it changes by less than `precision`, as the band moves out.
+    With `from_below`, the values only show where the peaks are, and the work starts from a lower bound.
     """
     states, graph = len(values), model_graph(rows)
     order, layers = np.empty(states, np.uint32), np.empty(states + 2, np.uint32)
@@ -32,16 +35,20 @@ def wavefront(rows: Rows, discount: float, values: Floats, precision: float) -> 
     moving = graph.begin.take(order[:peaks]) < graph.end.take(order[:peaks])
     if peaks == 0 or np.count_nonzero(moving) > 10 + states // 500:
         return None
-    count = _layers(*reversed_graph(graph), peaks, order, layers, np.zeros(states, np.bool_))
+    seen = np.zeros(states, np.bool_)
+    count = _layers(*reversed_graph(graph), peaks, order, layers, seen)
     if count < math.isqrt(states) // 3:
         return None
     values, tail, head, forced = values.copy(), 0, 0, 0
+    if from_below:
+        values.fill(min(float(rows.rewards.min()), 0.0) / (1 - discount))
+        _solve_self_loops(rows, discount, np.append(np.flatnonzero(~seen), order[:peaks]), values)
     while tail < count and forced <= 2 + tail // 2:
         tail, head, rushed = _advance(
             rows, discount, order, layers[: count + 1], values, precision, tail, head
         )
         forced += rushed
-    return values
+    return None if from_below and tail < count else values
 
 
 def _median(values: Floats) -> float:
@@ -59,6 +66,18 @@ def _settle(rows: Rows, discount: float, toll: float, order: Indices, values: Fl
         change = larger(abs(best - values[state]), change)
         values[state] = best - toll
     return change
+
+
+@kernel
+def _solve_self_loops(rows: Rows, discount: float, states: Integers, values: Floats) -> None:
+    """Back up these states as if each action were repeated until it moves, which is exact where none does."""
+    for state in states:
+        for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+            staying = 0.0
+            for entry in range(rows.first_transition[pair], rows.first_transition[pair + 1]):
+                staying += rows.weights[entry] * (rows.next_states[entry] == state)
+            rise = (action_value(rows, pair, discount, values) - values[state]) / (1 - discount * staying)
+            values[state] += larger(rise, 0.0)
 
 
 @kernel

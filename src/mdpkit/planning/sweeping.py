@@ -1,7 +1,6 @@
 """Evaluate a policy by sweeps, and jump ahead along whichever direction converges slowest."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,49 +9,61 @@ from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.backup import Bellman, Change
 
 BATCH = 4  # sweeps between two looks at the rate of convergence
-TRIAL = 30  # sweeps are not given up before they have had one part in so many of their budget
+TRIAL = 40  # sweeps are not given up before they have had one part in so many of their budget
+SETTLED = 0.0005  # the share of states that switch in a round, below which the policy hardly changes
 
 
-class Swept(NamedTuple):
-    values: Floats
-    remaining: float  # the sweeps that the goal seems to need, if they were stopped for being too slow
+class Sweeper:
+    """`needed` is how many more sweeps the goal seemed to take, once that is known to be over `budget`."""
 
+    def __init__(self, bellman: Bellman, budget: float) -> None:
+        self.bellman, self.budget = bellman, budget
+        self.backup_cost = bellman.work / bellman.policy_work
+        self.done, self.needed = 0, 0.0
 
-def span_of(change: Change, can_end: bool) -> float:
-    """The part of a change that the error bound depends on."""
-    return max(change.high, 0) - min(change.low, 0) if can_end else change.high - change.low
+    def swept(self, values: Floats, choices: Indices, last: Change, goal: float) -> Floats:
+        """Sweep for as long as the `last` backup suggests."""
+        bellman, span, switching = self.bellman, self._span(last), last.switches / self.bellman.states
+        # While the policy is changing, its values are not worth knowing exactly. But a dear backup
+        # deserves a good evaluation.
+        enough, fewest = span * min(0.2, switching**0.7), min(self.backup_cost / 4, 24)
+        most = 8 + 4 * self.backup_cost if switching > SETTLED else math.inf
+        spare, recent = [np.empty_like(values) for _ in range(3)], [values, values, values]
+        sweeps, misfit, earlier_span = 0, math.inf, span
+        while True:
+            change = bellman.follow(recent[2], spare[sweeps % 3], choices)
+            recent, sweeps, self.done = [*recent[1:], spare[sweeps % 3]], sweeps + 1, self.done + 1
+            values, span = recent[2], self._span(change)
+            if span <= goal / 2 or (span <= enough and sweeps >= fewest):
+                break
+            if sweeps % BATCH:
+                continue
+            shrunk, earlier_span = span / earlier_span, span
+            remaining = BATCH * math.log(goal / span) / math.log(shrunk) if 0 < shrunk < 1 else math.inf
+            if remaining > 50 and shrunk > 0:
+                earlier_misfit, (rate, misfit) = misfit, _slowest_mode(*recent, bellman.can_end)
+                if 0 < rate < 1 and misfit < (1 - rate) / 3:
+                    values += rate / (1 - rate) * (values - recent[1])
+                    earlier_span = misfit = math.inf
+                    continue
+                if misfit <= min(0.6 * earlier_misfit, 0.3):  # one mode is emerging
+                    continue
+                if remaining > self.budget and self.done >= self.budget / TRIAL:
+                    self.needed = remaining
+                    return values
+            if sweeps >= most:
+                break
+        if bellman.discount < 1 and not bellman.can_end and change.low * change.high > 0:
+            # A change common to all states will recur, discounted, in every later sweep.
+            common = min(change.low, change.high, key=abs)
+            values += bellman.discount / (1 - bellman.discount) * common
+        return values
 
-
-def swept(
-    bellman: Bellman, values: Floats, choices: Indices, last: Change, goal: float, budget: float
-) -> Swept:
-    """Sweep for as long as the `last` backup suggests, or until `goal` seems over `budget` sweeps away."""
-    span, switching = span_of(last, bellman.can_end), last.switches / bellman.states
-    # While the policy is changing, its values are not worth knowing exactly. But a dear backup
-    # deserves a good evaluation.
-    enough, fewest = span * min(0.2, switching**0.7), min(bellman.work / bellman.policy_work / 4, 40)
-    spare, recent = [np.empty_like(values) for _ in range(3)], [values, values, values]
-    sweeps, misfit, earlier_span = 0, math.inf, span
-    while True:
-        change = bellman.follow(recent[2], spare[sweeps % 3], choices)
-        recent, sweeps = [*recent[1:], spare[sweeps % 3]], sweeps + 1
-        values, span = recent[2], span_of(change, bellman.can_end)
-        if span <= goal / 2 or (span <= enough and sweeps >= fewest):
-            if bellman.discount < 1 and not bellman.can_end and change.low * change.high > 0:
-                values += bellman.discount / (1 - bellman.discount) * (change.low + change.high) / 2
-            return Swept(values, 0.0)
-        if sweeps % BATCH:
-            continue
-        shrunk, earlier_span = span / earlier_span, span
-        remaining = BATCH * math.log(goal / span) / math.log(shrunk) if 0 < shrunk < 1 else math.inf
-        if remaining <= 50 or shrunk == 0:
-            continue
-        earlier_misfit, (rate, misfit) = misfit, _slowest_mode(*recent, bellman.can_end)
-        if 0 < rate < 1 and misfit < (1 - rate) / 3:
-            values += rate / (1 - rate) * (values - recent[1])
-            earlier_span = misfit = math.inf
-        elif remaining > budget and misfit > min(0.6 * earlier_misfit, 0.3) and sweeps >= budget / TRIAL:
-            return Swept(values, remaining)
+    def _span(self, change: Change) -> float:
+        """The part of a change that the error bound depends on."""
+        if self.bellman.can_end:
+            return max(change.high, 0) - min(change.low, 0)
+        return change.high - change.low
 
 
 @kernel

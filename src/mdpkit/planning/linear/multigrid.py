@@ -16,7 +16,7 @@ from mdpkit.planning.graph import UNSET
 from mdpkit.planning.linear.matrix import Matrix, merged, multiply, relax
 
 STRONG = 0.25  # two states may pair up over an edge with this much of its row's heaviest weight
-COARSEST = 80
+COARSEST = 200
 OCCUPANCY_SWEEPS = 8
 
 
