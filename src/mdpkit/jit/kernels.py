@@ -10,7 +10,9 @@ which it indexes three times faster.
 
 from __future__ import annotations
 
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -92,16 +94,12 @@ class Kernel(Generic[P, R]):
 
     @cached_property
     def compiled(self) -> Callable[P, R]:
-        from mdpkit.jit.compiler import compile_kernel
-
-        return compile_kernel(self.function, cache=True)
+        return _compile(self.function, cache=True)
 
     @cached_property
     def uncached(self) -> Callable[P, R]:
         """For arguments of users' own types: a cache entry would break processes that lack them."""
-        from mdpkit.jit.compiler import compile_kernel
-
-        return compile_kernel(self.function, cache=False)
+        return _compile(self.function, cache=False)
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
@@ -112,6 +110,27 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
 def is_interpreted(work: float) -> bool:
     """Whether a job of about `work` steps would be, if it ran now."""
     return _forced == "interpreted" or _hurried.get() or not (work > LARGE_JOB or _compiler_is_paid_for())
+
+
+def _compile(function: Callable[P, R], *, cache: bool) -> Callable[P, R]:
+    with _ctrl_c_deferred():  # a half-imported Numba would break every later call
+        from mdpkit.jit.compiler import compile_kernel
+    return compile_kernel(function, cache=cache)
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _compiler_is_paid_for() -> bool:

@@ -82,7 +82,7 @@ class PolicyEquations:
                 break
             self.needs_multigrid |= size > before / 30
         x[states] = scale * solved
-        return size <= goal or size < before / 2
+        return size <= max(goal, 1e-11) or size < before / 2
 
 
 @kernel
