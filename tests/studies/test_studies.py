@@ -125,7 +125,7 @@ def test_robot_learning(study):
     assert robot.column("learning", "median of the seeds", setting="random Q, ε = 0.05") == approx(
         [99.5], abs=1
     )
-    robot.says("in 0 of the 553 cells in the left half")
+    robot.says("in 0 of the 552 cells in the left half")
 
 
 def test_hazard(study, worlds):

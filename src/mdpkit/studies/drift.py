@@ -106,7 +106,7 @@ def solving(report: mk.Report, race: Race, courses: dict[str, mk.History]) -> No
     with report.figure("values", "The values and policy at the stop.", list(stops), grid=world) as axes:
         for ax, last in zip(axes, stops.values(), strict=True):
             plot.values(last, policy=True, digits=0, ax=ax)
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"method": name, "iterations": last.iteration, "backups": last.backups}
         | {"V(start)": world.start @ last.values, "largest error": np.abs(last.values - best.values).max()}
         | {"wrong actions": len(best.mistakes(last))}
@@ -189,10 +189,10 @@ def thresholds(report: mk.Report, race: Race, courses: dict[str, mk.History]) ->
             ax.set_xscale("log")
             ax.invert_xaxis()
     report.table("threshold-table", "The same in figures.", rows, digits=4)
+    verdicts = []
     for threshold in tried:
         good = [r for r in rows if r["threshold"] == f"{threshold:g}" and race.is_good(r["policy value"])]
         cheapest = min(good, key=lambda row: row["backups"], default=None)
-        report.finding(
-            f"At threshold {threshold:g}, {len(good)} of {len(courses)} end within 1% of the optimum.",
-            "Of those, {method} is cheapest: {backups:,} backups.".format(**cheapest) if cheapest else "",
-        )
+        winner = "{method} with {backups:,} backups".format(**cheapest) if cheapest else "none"
+        verdicts.append(f"at threshold {threshold:g}, {winner}")
+    report.finding(f"The cheapest method to end within 1% of the optimum is, {'; '.join(verdicts)}.")

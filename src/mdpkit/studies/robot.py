@@ -71,7 +71,7 @@ def short_sighted(report: mk.Report, world: mk.MDP, given: Settings) -> None:
         f"""More sweeps do not get the robot there. After {exact.iteration} in exact arithmetic, it reaches
         the goal within {given.max_steps:,} steps with chance {arrival:.2g}: at this discount, a far goal
         pays less than the collisions on the way cost."""
-        * bool(arrival < 0.01 and (world.layout.grid.collision_reward or 0) < 0 and world.discount < 0.5),
+        * bool(arrival < 0.01 and (world.layout.grid.collision_reward or 0) < 0 and given.low_discount < 0.5),
     )
 
 
@@ -157,8 +157,8 @@ def settling(report: mk.Report, course: mk.History, best: mk.Solution, given: Se
     )
     stop = mk.solve(world, mk.ValueIteration(given.threshold)).iterations
     report.finding(
-        f"At discount {world.discount:g} the values stop at sweep {stop:,}, and the exact policy",
-        f"settles at sweep {settles[0]}." if settles[0] < sweeps else f"still changes at sweep {sweeps}.",
+        f"At discount {world.discount:g} the values stop at sweep {stop:,}. Of {sweeps} exact sweeps,",
+        f"the policy settles at {settles[0]}." if settles[0] < sweeps else "none settles the policy.",
         f"""Taking gaps under {FIXED_TIE:g} for ties says {settles[2]}, and gets the set of best actions
         wrong in {wrong[2]:,} cells.""",
         f"""In {wrong[1]:,} cells the best actions differ by less than the rounding of their values, so

@@ -104,7 +104,7 @@ class Report:
         """
         across = min(across, len(titles))
         down = -(-len(titles) // across)
-        with matplotlib_style.context(["default", LOOK]):  # type: ignore[list-item]
+        with matplotlib_style.context(["default", LOOK]):
             figure = Figure(_size(across, down, grid, "\n" in titles[0]), layout="compressed")
             axes = [figure.add_subplot(down, across, at) for at in range(1, len(titles) + 1)]
             for ax, title in zip(axes, titles, strict=True):

@@ -38,7 +38,8 @@ def animate(source: Run | Iterable[Any], path: FilePath, *, frames: int = 40, fp
     if model.layout is None:  # bars start from zero, and their labels need room
         low, high = 1.4 * min(low, 0), 1.4 * max(high, 0)
     figure = Figure(canvas.size_for(model), dpi=80, layout="compressed")
-    screen, ax, images = FigureCanvasAgg(figure), figure.subplots(), []
+    screen, ax = FigureCanvasAgg(figure), figure.subplots()
+    images: list[Image.Image] = []
     for moment in reversed(moments):  # the last has the widest labels, so it sets the layout
         if images:
             figure.set_layout_engine("none")

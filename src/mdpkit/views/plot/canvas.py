@@ -95,7 +95,12 @@ def add_key(ax: Axes, model: MDP, only_terminals: bool = False) -> None:
     for name, role, *_ in _special_cells(model, only_terminals)[:11]:
         colour, _, marker = ROLES[role]
         handles.append(Line2D([], [], label=name, marker=marker, mec=colour, mfc="none", mew=2, ms=9, ls=""))
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.2, "ncols": 4}
+    place: dict[str, Any] = {
+        "loc": "upper center",
+        "bbox_to_anchor": (0.5, 0),
+        "borderaxespad": 4.2,
+        "ncols": 4,
+    }
     ax.legend(
         handles=handles, frameon=False, fontsize=style.SMALL, columnspacing=1, handletextpad=0.3, **place
     )
@@ -141,7 +146,7 @@ def _mark(ax: Axes, model: MDP, role: str, states: Integers, tag: str) -> None:
         cover(ax, model, flags, cmap=ListedColormap([colour]), zorder=1.5)
 
 
-def colour_scale(numbers: Floats, scale: str, limits: Any, colours: str | None) -> ScalarMappable:
+def colour_scale(numbers: Floats, scale: str, limits: Any, colours: str | None) -> Any:
     """A "log" scale goes by orders of magnitude on both sides of zero."""
     style.check_choice(scale, ("linear", "log"), "scale")
     finite = numbers[np.isfinite(numbers)]
@@ -237,7 +242,7 @@ class Blocks(NamedTuple):
         live, actions = model.pair_actions >= 0, len(model.actions)
         bins = self.of_state[model.pair_states] * actions + model.pair_actions * live
         sums = np.bincount(bins, np.where(live, by_pair, 0.0), len(self.centres) * actions)
-        return sums.reshape(-1, actions)  # type: ignore[return-value]
+        return sums.reshape(-1, actions)
 
     def explain(self, ax: Axes, what: str) -> None:
         if self.side > 1:

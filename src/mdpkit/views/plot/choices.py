@@ -89,10 +89,10 @@ def names_of(model: MDP, chosen: Flags) -> list[str]:
 
 def _fills(ax: Axes, model: MDP, blocks: canvas.Blocks) -> Any:
     """For each block, a colour that shows on what is already there."""
-    image = max((image for image in ax.images if image.zorder <= 1), key=lambda image: image.zorder)
+    image: Any = max((image for image in ax.images if image.zorder <= 1), key=lambda image: image.zorder)
     cells = np.zeros(len(blocks.centres), np.intp)
     cells[blocks.of_state] = model.layout.cells
-    return np.array(canvas.ink_on(image, np.ma.ravel(image.get_array())[cells].filled(np.nan)))
+    return np.array(canvas.ink_on(image, image.get_array().ravel()[cells].filled(np.nan)))
 
 
 def _pair_values(subject: Any, q: Any) -> Floats:
@@ -143,7 +143,7 @@ def _table(model: MDP, by_pair: Floats, ax: Axes | None, shades: Any, digits: in
     if max(table.shape) <= style.LISTED:
         present = ~np.isnan(table)
         boxes = np.argwhere(_best(model, table, present))[:, None, ::-1] + canvas.SQUARE * (1.05, 0.97)
-        ax.add_collection(PolyCollection(boxes, fc="none", ec="#d55e00", lw=2))  # type: ignore[arg-type]
+        ax.add_collection(PolyCollection(boxes, fc="none", ec="#d55e00", lw=2))
         if digits:
             y, x = present.nonzero()
             texts, inks = style.short_numbers(table[present], digits), canvas.ink_on(shades, table[present])

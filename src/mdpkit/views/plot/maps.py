@@ -85,7 +85,7 @@ def grey_image(subject: Any, numbers: Any = None) -> NDArray[np.uint8]:
 def grey(subject: Any, numbers: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
     """The levels of `grey_image`, with walls told apart from black. The options are those of `values`."""
     levels = grey_image(subject, numbers)[~model_of(subject).layout.walls]
-    look = {"label": "grey level", "limits": (0, 255), "colours": "gray"}
+    look: dict[str, Any] = {"label": "grey level", "limits": (0, 255), "colours": "gray"}
     return values(subject, levels, ax=ax, **look | options)
 
 
@@ -94,7 +94,7 @@ def visits(subject: Any, counts: Any = None, *, ax: Axes | None = None, **option
     counts = by_state(subject, counts, "state_visits" if hasattr(subject, "state_visits") else "visits")
     seen = counts[np.isfinite(counts) & (counts > 0)]
     uneven = len(seen) and seen.max() > 100 * seen.min()
-    look = {"label": "visits", "colours": "magma", "scale": "log" if uneven else "linear"}
+    look: dict[str, Any] = {"label": "visits", "colours": "magma", "scale": "log" if uneven else "linear"}
     return values(subject, counts, ax=ax, **look | options)
 
 

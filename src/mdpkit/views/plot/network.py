@@ -56,7 +56,7 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
         curve = _curve(places[state], places[target], radius, lane, -1 if inward else 1)
         corners = np.column_stack((curve.real, curve.imag))
         head = "|-|,widthA=0,widthB=0.35" if ends else "-|>"
-        look = style.line_style(action) | {"linestyle": "-", "linewidth": 0.6 + 1.3 * chance}
+        look: dict[str, Any] = style.line_style(action) | {"linestyle": "-", "linewidth": 0.6 + 1.3 * chance}
         ax.add_artist(FancyArrowPatch(path=Path(corners), arrowstyle=head, mutation_scale=11, **look))
         if len(edges) <= LABELLED_ARROWS:
             x, y = corners[len(corners) // 2 if state == target else len(corners) * (5 + lane % 2 * 2) // 16]
@@ -68,7 +68,7 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
         Line2D([], [], color=style.line_style(action)["color"], label=style.literal(model.actions[action]))
         for action in sorted({action for _, action, _, _ in edges})[:16]
     ]
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
     title = "an arrow shows its chance" + ("" if by_state else f": {word}")
     place |= {"title": title * (len(edges) <= LABELLED_ARROWS), "title_fontsize": style.SMALL}
     ax.legend(handles=handles, frameon=False, fontsize=style.SMALL, **place)

@@ -60,7 +60,8 @@ def chosen_pairs(subject: Any, policy: Any = None) -> Flags:
         chosen = subject.greedy_pairs
     else:
         chosen = pair_chances(model, subject) > 0
-    return chosen & (model.pair_actions != NO_ACTION)
+    acting: Flags = model.pair_actions != NO_ACTION
+    return chosen & acting
 
 
 def _best_pairs(solution: Solution) -> Flags:
