@@ -19,8 +19,12 @@ class Rows(NamedTuple):
 @inline
 def expectation(rows: Rows, pair: int, values: Floats) -> float:
     """The expected value of the next state."""
-    low, high = rows.first_transition[pair], rows.first_transition[pair + 1]
+    low, high = rows.first_transition[pair] + 0, rows.first_transition[pair + 1] + 0
     total = 0.0
-    for entry in range(low, high):
+    for step in range(4):  # unrolled when compiled, so that a short row pays for no loop
+        if low + step == high:
+            return total
+        total += rows.weights[low + step] * values[rows.next_states[low + step]]
+    for entry in range(low + 4, high):
         total += rows.weights[entry] * values[rows.next_states[entry]]
     return total

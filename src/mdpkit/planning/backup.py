@@ -52,8 +52,7 @@ def best_action(rows: Rows, state: int, discount: float, values: Floats) -> tupl
     best, choice = -math.inf, rows.first_pair[state]
     for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
         q = action_value(rows, pair, discount, values)
-        if q > best:
-            best, choice = q, pair
+        best, choice = larger(q, best), pair if q > best else choice
     return best, choice
 
 
@@ -90,8 +89,8 @@ class Bellman:
     def follow(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write to `out` the backup of `values` under the policy that takes the pairs in `choices`."""
         self._follows += 1
-        # Packing takes memory. It pays at once where a policy's rows are far apart, and else in the long run.
-        if self._packed is None and (self.work > 5 * self.policy_work or self._follows > 24):
+        # Packing takes memory, which a huge model gets only if it is swept for long.
+        if self._packed is None and (self.states < 2_000_000 or self._follows > 24):
             self._packed = room_to_pack(self.rows)
         arguments = self.rows, self.discount, self._packed or UNPACKED, values, out, choices
         return _combined(in_parallel(_follow, self.states, self.policy_work, *arguments))
@@ -144,10 +143,13 @@ def _backup(
     choices: Indices,
 ) -> tuple[float, float, float, int]:
     least, greatest, size, switches = math.inf, -math.inf, 0.0, 0
-    for state in range(low, high):
+    plain = discount != 0 and len(row_of) == 0 and len(leaders.pairs) == 0
+    for state in range(max(low, 0), high):  # the compiler need then not test for negative indices
         first, last = rows.first_pair[state], rows.first_pair[state + 1]
         best, second, choice = -math.inf, -math.inf, first
-        if discount == 0:
+        if plain:
+            best, choice = best_action(rows, state, discount, values)
+        elif discount == 0:
             for pair in range(first, last):
                 best, second, choice = _ranked(best, second, choice, rows.rewards[pair], pair)
         elif len(row_of):
@@ -182,7 +184,7 @@ def _follow(
     choices: Indices,
 ) -> tuple[float, float, float, int]:
     least, greatest, size = math.inf, -math.inf, 0.0
-    for state in range(low, high):
+    for state in range(max(low, 0), high):
         out[state] = new = packed_value(packed, rows, state, choices[state], discount, values)
         least, greatest, size = _widened(least, greatest, size, values[state], new)
     return least, greatest, size, 0
