@@ -1,10 +1,12 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 from pomdp_oracle import random_pomdp
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.pomdp import policy_graph
+from mdpkit.pomdp import point_based, policy_graph
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +21,18 @@ def test_the_simulated_return_agrees_with_the_value(seed, horizon):
     solution = mk.solve(model, tol=1e-3, horizon=horizon)
     low, high = mk.simulate(model, solution, episodes=4000, max_steps=60, seed=seed).interval(0.9999)
     assert low - 1e-3 <= solution.value() <= high + 1e-3
+
+
+@pytest.mark.parametrize("turns", [40, 60, 80])
+def test_every_vector_that_the_policy_uses_is_backed_by_those_that_follow(turns):
+    model = mk.with_wall_sensor(mk.worlds.hazard(discount=0.9), error=0.05)
+    *_, stage = islice(point_based.stages(model), turns)
+    solution, result = (
+        stage.solution(),
+        mk.simulate(model, stage.solution(), episodes=10, max_steps=15, seed=0),
+    )
+    for belief in np.vstack([result.path(episode).beliefs for episode in range(10)]):
+        assert solution.q_values(belief)[solution.action(belief)] >= solution.value(belief) - 1e-6
 
 
 def test_a_terminal_state_pays_within_the_horizon_only():

@@ -40,3 +40,13 @@ def test_json_csv_and_files(command, tmp_path):
 def test_what_does_not_apply_is_refused(command, options, message):
     status, _, err = command(f"solve tiger.pomdp {options}")
     assert status != 0 and message in err
+
+
+def test_ctrl_c_gives_the_solution_so_far(command, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mdpkit.pomdp.informed.fast_sweeps", lambda *_: map(interrupt, [0]))
+    status, out, err = command("solve tiger --json")
+    result = json.loads(out)
+    assert status == 130 and "interrupted" in err and result["lower"] < 5.16 < result["upper"]

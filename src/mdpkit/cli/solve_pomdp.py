@@ -10,7 +10,7 @@ from mdpkit.cli.methods import FLAGS
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.plotting import draw
 from mdpkit.cli.progress import progress_line
-from mdpkit.errors import ModelError
+from mdpkit.errors import Interrupted, ModelError
 from mdpkit.formats.sources import suffix_of
 from mdpkit.model.pomdp import POMDP
 from mdpkit.pomdp.solution import BeliefSolution
@@ -33,7 +33,15 @@ def run(model: POMDP, args: argparse.Namespace) -> None:
         raise ModelError(f"there is no method {args.method!r} for a POMDP; give qmdp, or none")
     if model.discount is None and args.horizon is None:
         raise ModelError(f"{args.model} has no discount; give --discount (such as 0.95) or --horizon")
-    solution = solved(model, args, mk.QMDP() if args.method else None)
+    try:
+        solution = solved(model, args, mk.QMDP() if args.method else None)
+    except Interrupted as stop:  # the solution so far is as sound as any
+        _hand_over(stop.solution, args, own_form)
+        raise
+    _hand_over(solution, args, own_form)
+
+
+def _hand_over(solution: BeliefSolution, args: argparse.Namespace, own_form: bool) -> None:
     draw(args, solution)
     if own_form:
         mk.save(solution, args.output)

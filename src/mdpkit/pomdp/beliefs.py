@@ -194,10 +194,16 @@ def branch(dynamics: Dynamics, beliefs: Beliefs, index: int, action: int, out: B
 _branch = kernel(branch)
 
 
+def is_tiny(dynamics: Dynamics) -> bool:
+    """Whether a model is about as small as the tiger, and so rarely worth the compiler's time."""
+    return dynamics.states * dynamics.actions * dynamics.observations <= 24
+
+
 def following(dynamics: Dynamics, belief: Floats, action: int) -> Iterator[tuple[int, float, Floats]]:
     """Each observation that can follow an action, with its chance and the belief that it leads to."""
     out = room_for_branches(dynamics)
-    count = _branch.sized(len(belief))(dynamics, sparse_beliefs(belief[None]), 0, action, out)
+    run = _branch.interpreted if is_tiny(dynamics) else _branch.sized(len(belief))
+    count = run(dynamics, sparse_beliefs(belief[None]), 0, action, out)
     for child in range(count):
         after = dense_belief(out.beliefs, child, dynamics.states)
         yield int(out.observations[child]), float(out.chances[child]), after

@@ -38,6 +38,8 @@ class Plans(NamedTuple):
     table: Floats  # [state, plan], so that a sparse belief reads a few contiguous rows
     actions: Indices
     witnesses: Beliefs
+    serials: Integers  # which stay with a plan through pruning
+    links: Integers  # [plan, observation]: the serial number of the plan that it goes on with
     # Taken off each new plan. At discount 1 it makes the shorter of two equal plans the better, without
     # which a policy could put off its reward for ever, at no loss that any one step would show.
     toll: float
@@ -68,6 +70,8 @@ def _with_room(
         table=np.empty((dynamics.states, room + 9)),
         actions=np.zeros(room, np.uint32),
         witnesses=witnesses,
+        serials=np.arange(room),
+        links=np.repeat(np.arange(room)[:, None], dynamics.observations, axis=1),
         toll=0.0,
         scores=np.zeros(room),
         sequels=np.zeros(dynamics.actions * dynamics.observations, np.int64),
@@ -146,6 +150,8 @@ def _add_plan(dynamics: Dynamics, plans: Plans, action: int) -> None:
         for move in range(dynamics.first_move[base + state], dynamics.first_move[base + state + 1]):
             total += dynamics.move_chances[move] * plans.future[dynamics.next_states[move]]
         plans.table[state, new] = dynamics.rewards[base + state] + dynamics.discount * total - plans.toll
+    for observation in range(dynamics.observations):
+        plans.links[new, observation] = plans.serials[plans.sequels[row + observation]]
     plans.actions[new] = action
     plans.used[0] = new + 1  # last, so that Ctrl-C never leaves half a plan in use
 
@@ -163,7 +169,10 @@ def pruned(dynamics: Dynamics, plans: Plans, start: Beliefs, spare: int) -> Plan
     own = np.flatnonzero(winners[:-1] == np.arange(count))
     witness[own] = own
     witnesses = chosen_beliefs(plans.witnesses, witness[kept])
-    return _with_room(dynamics, plans.table, plans.actions, kept, witnesses, len(kept) * 3 // 2 + spare)
+    fewer = _with_room(dynamics, plans.table, plans.actions, kept, witnesses, len(kept) * 3 // 2 + spare)
+    fewer.serials[:] += plans.serials[count - 1] + 1
+    fewer.serials[: len(kept)], fewer.links[: len(kept)] = plans.serials[kept], plans.links[kept]
+    return fewer
 
 
 def best_plans(plans: Plans, beliefs: Beliefs, count: int) -> Integers:

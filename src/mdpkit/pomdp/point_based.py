@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
+from mdpkit.jit import without_compiling
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.types import ROUNDOFF, Floats, Indices
-from mdpkit.pomdp import baselines, informed, lower, pruning, search, upper
-from mdpkit.pomdp.beliefs import room_for_branches, sparse_beliefs, with_room
+from mdpkit.model.types import ROUNDOFF
+from mdpkit.pomdp import archive, baselines, informed, lower, pruning, search, upper
+from mdpkit.pomdp.beliefs import is_tiny, room_for_branches, sparse_beliefs, with_room
 from mdpkit.pomdp.solution import BeliefSolution, default_tol, rounding_of_a_backup, solution_from
 
 GUIDED, SAMPLED = range(2)
@@ -27,8 +29,7 @@ TIGHTER_BOUND_WORK = 600_000_000
 LEAST_SHARE = 0.15  # of the work, for each kind of trial
 AIM, EXPLORE = 0.75, 0.07  # see `search.Effort`
 MARGIN = 5e-3  # the part of the gap that may be lost by not adding plans that gain little
-# The search is slow to compile, so models like the tiger get a second or two in the interpreter.
-TINY, INTERPRETED_BACKUPS = 24, 10_000  # states times actions times observations; backups
+INTERPRETED_BACKUPS = 10_000
 MOST_BYTES = 2**30  # for the plans, and again for the graph
 MOST_TIDIED = 10_000  # numbers in the final vectors; more are not worth pruning exactly
 
@@ -36,8 +37,9 @@ MOST_TIDIED = 10_000  # numbers in the final vectors; more are not worth pruning
 @dataclass(frozen=True)
 class Reached:
     model: POMDP
-    table: Floats  # a view of columns that the solver never writes again
-    actions: Indices
+    plans: lower.Plans
+    count: int  # of the plans, which the solver never writes again
+    dropped: archive.Archive
     lower: float
     upper: float
     target: float
@@ -48,9 +50,11 @@ class Reached:
         return self.upper - self.lower
 
     def solution(self) -> BeliefSolution:
-        vectors, actions = self.table.T, self.actions
+        slack = 1e-6 * self.target  # less than the toll
+        vectors, actions = archive.policy_of(self.dropped, self.plans, self.count, self.model.start, slack)
         if vectors.size <= MOST_TIDIED:
-            needed = pruning.needed(vectors, 1e-6 * self.target)  # less than the toll
+            with _patience(self.model, self.backups):
+                needed = pruning.needed(vectors, slack)
             kept = np.union1d(needed, np.argmax(vectors @ self.model.start))
             vectors, actions = vectors[kept], actions[kept]
         return solution_from(
@@ -65,11 +69,24 @@ class Reached:
 
 def stages(model: POMDP, tol: float | None = None) -> Iterator[Reached]:
     """Ever closer bounds, until they are within `tol`, or as close as rounding or memory allows."""
-    solver = _Solver(model, tol)
-    for _ in solver.turns():
+    with _patience(model, 0):
+        solver = _Solver(model, tol)
+    turns = solver.turns()
+    while True:
+        with _patience(model, solver.backups):
+            if next(turns, "ended"):
+                return
         yield (reached := solver.reached())
         if reached.error_bound <= max(reached.target, 4 * solver.rounding):
             return
+
+
+def _patience(model: POMDP, backups: int) -> AbstractContextManager[None]:
+    """The search is slow to compile, so until it is, a tiny model gets a second or two in the interpreter."""
+    patient = (
+        is_tiny(model.dynamics) and backups < INTERPRETED_BACKUPS and "compiled" not in vars(search.search)
+    )
+    return without_compiling() if patient else nullcontext()
 
 
 class _Solver:
@@ -83,6 +100,7 @@ class _Solver:
         self.informed = informed.Informed(q, np.zeros((0, 0, 0)))
         self.start = sparse_beliefs(model.start[None])
         self.plans = lower.plans_from(self.dynamics, vectors, actions, self.start)
+        self.dropped = archive.Archive()
         self.trials = [search.new_trial(self.dynamics, self.start, guided) for guided in (True, False)]
         self.branches, self.rng = room_for_branches(self.dynamics), np.random.default_rng(0)
         self.lower, self.upper = -math.inf, math.inf
@@ -131,8 +149,7 @@ class _Solver:
 
     def reached(self) -> Reached:
         count, low, high = int(self.plans.used[0]), self.lower - self.rounding, self.upper + self.rounding
-        table, actions = self.plans.table[:, :count], self.plans.actions[:count]
-        return Reached(self.model, table, actions, low, high, self.target, self.backups)
+        return Reached(self.model, self.plans, count, self.dropped, low, high, self.target, self.backups)
 
     def _steps(self, most: float) -> float:
         """About how many steps ahead matter."""
@@ -183,9 +200,7 @@ class _Solver:
             aim=AIM,
             explore=EXPLORE,
         )
-        tiny = self.graph.sums.size * self.dynamics.states <= TINY and "compiled" not in vars(search.search)
-        patient = tiny and self.backups < INTERPRETED_BACKUPS
-        run = search.search.interpreted if patient else search.search.sized(effort.work // 30)
+        run = search.search.sized(effort.work // 30)
         work = 1 + run(self.dynamics, self.plans, self.graph, trial, effort, self.branches, self.rng)
         self._read_bounds()
         fading = math.exp(-8 * work / (before + work))
@@ -205,7 +220,11 @@ class _Solver:
         states = self.dynamics.states
         if self.plans.used[0] == len(self.plans.actions):
             self.prunings += 1
-            self.plans = lower.pruned(self.dynamics, self.plans, self.start, 32 + self.prunings)
+            before, self.plans = (
+                self.plans,
+                lower.pruned(self.dynamics, self.plans, self.start, 32 + self.prunings),
+            )
+            self.dropped = archive.with_dropped(self.dropped, before, self.plans, self.model.start)
         witnesses = with_room(self.plans.witnesses, int(self.plans.used[0]), states)
         self.plans = self.plans._replace(witnesses=witnesses, toll=self.toll)
         self.graph = upper.with_room_for_a_node(self.graph)

@@ -129,7 +129,7 @@ def search(
             if chosen >= 0:
                 copy_belief(branches.beliefs, chosen, path, depth + 1)
             counts[DEPTH], counts[RETURNING] = depth + (chosen >= 0), chosen < 0
-        work += 100 + entries * (12 + plans.used[0] // 8)
+        work += 300 + entries * (12 + plans.used[0] // 8)
     return work
 
 
