@@ -26,7 +26,7 @@ import mdpkit as mk
 from mdpkit.jit import forced
 
 RECORD = Path(__file__).with_name("best_settings.json")
-LIMIT = 20.0  # seconds, after which a peer is stopped
+LIMIT = 12.0  # seconds, after which a peer is stopped
 
 GROUPS = {
     "large": {name: make for name, make in workloads.SUITE.items() if name.endswith("large")},

@@ -1,7 +1,9 @@
 """The planning verbs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from mdpkit.errors import Interrupted, ModelError, NotConverged
 from mdpkit.model.mdp import MDP
@@ -20,18 +22,20 @@ from mdpkit.planning.textbook import (
     PolicyIteration,
     Step,
 )
-from mdpkit.pomdp import solving as belief_solver
-from mdpkit.pomdp.solution import BeliefSolution
-from mdpkit.scale.dynamics import Dynamics
 from mdpkit.scale.outline import Outline
-from mdpkit.simulation import episodes as simulator
-from mdpkit.simulation.result import Simulation
+
+# The packages behind these are imported by the calls that need them, so that a plain solve starts quickly.
+if TYPE_CHECKING:
+    from mdpkit.pomdp.solution import BeliefSolution
+    from mdpkit.pomdp.solving import QMDP
+    from mdpkit.scale.dynamics import Dynamics
+    from mdpkit.simulation.result import Simulation
 
 
 @overload
 def solve(model: MDP | Outline, method: Method | None = None, **options: Any) -> Solution: ...
 @overload
-def solve(model: POMDP, method: belief_solver.QMDP | None = None, **options: Any) -> BeliefSolution: ...
+def solve(model: POMDP, method: QMDP | None = None, **options: Any) -> BeliefSolution: ...
 def solve(  # type: ignore[misc]
     model: MDP | Outline | POMDP,
     method: Any = None,
@@ -68,6 +72,8 @@ def solve(  # type: ignore[misc]
     """
     at_scale = any(option is not None for option in (store, comm, checkpoint, checkpoint_every))
     if isinstance(model, POMDP):
+        from mdpkit.pomdp import solving as belief_solver
+
         if at_scale or initial_values is not None:
             raise ModelError("a POMDP is solved on one process, with no checkpoint or warm start")
         if criterion not in ("total", "discounted") or terminal_values is not None:
@@ -136,7 +142,7 @@ def explain(subject: Any, state: Any, values: Any = None) -> Explanation:
     The `subject` is a solution, step, evaluation or learning run, whose values are backed up, or a
     model, which is solved unless `values` are given.
     """
-    if isinstance(subject, MDP | Dynamics) and values is None:
+    if isinstance(subject, MDP | Outline) and values is None:
         subject = solve(subject)
     model = _whole(getattr(subject, "model", subject))
     if values is not None:
@@ -165,6 +171,9 @@ def simulate(
 
     A POMDP's policy is its solution, a function from a belief to an action, or one action.
     """
+    from mdpkit.scale.dynamics import Dynamics
+    from mdpkit.simulation import episodes as simulator
+
     if isinstance(model, POMDP):
         from mdpkit.pomdp import episodes as belief_simulator
 

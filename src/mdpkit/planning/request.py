@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Floats
-from mdpkit.planning import automatic, average, horizon, textbook
+from mdpkit.planning import automatic, horizon, textbook
 from mdpkit.planning.driver import Progress, Stage
 from mdpkit.planning.settings import state_values
 from mdpkit.planning.solution import Solution
@@ -38,5 +38,7 @@ class Request(NamedTuple):
         if self.method is not None:
             return textbook.stages(model, self.method, self.tol, self.time_limit)
         if self.criterion == "average":
+            from mdpkit.planning import average
+
             return average.stages(model, self.tol)
         return automatic.stages(model, self.tol, self.first_values(model))
