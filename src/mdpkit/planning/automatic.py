@@ -19,7 +19,8 @@ def stages(
     check_positive(tol, "tol")
     if model.discount is None:
         raise ModelError(
-            "the model has no discount; give one from 0 to 1 (such as 0.95), a horizon, or the average criterion"
+            "the model has no discount; give it a `discount` such as 0.95, or solve for a `horizon` "
+            "or with the average `criterion`"
         )
     values = np.zeros(len(model.states)) if first_values is None else model.sign * first_values
     if model.discount < 1:

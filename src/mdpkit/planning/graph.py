@@ -82,7 +82,7 @@ def reversed_graph(graph: Graph) -> tuple[Indices, Indices]:
 def _components(
     graph: Graph, order: Indices, first: Indices, lowest: Indices, path: Indices, waiting: Indices
 ) -> int:
-    """Tarjan's algorithm, without recursion. `lowest` is 0 before a visit and UNSET after a node is placed."""
+    """Tarjan's algorithm, without recursion. `lowest` is 0 before a visit, and UNSET once placed."""
     visits, placed, count, height = 0, 0, 0, 0
     first[0] = 0
     for root in range(len(graph.begin)):

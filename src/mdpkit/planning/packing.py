@@ -23,7 +23,7 @@ class Packed(NamedTuple):
     weights: Floats
 
 
-UNPACKED = Packed(0, *(np.empty(0, kind) for kind in (np.uint32, float, np.uint32, float)))  # type: ignore[arg-type]
+UNPACKED = Packed(0, *(np.empty(0, kind) for kind in (np.uint32, float, np.uint32, float)))
 
 
 def room_to_pack(rows: Rows) -> Packed:

@@ -86,7 +86,8 @@ class Solution(Displayed):
         best: Floats = np.maximum.reduceat(q, model.first_pair[:-1].astype(np.intp))[model.pair_states]
         rounding = (model.longest_row + 2) * ROUNDOFF * (np.abs(best) + np.abs(self._values_ahead).max())
         optimal: Flags = q >= best - 2 * (self._discount * self.error_bound + rounding)
-        return read_only(optimal | (model.pair_actions == self.policy[model.pair_states]))
+        optimal |= model.pair_actions == self.policy[model.pair_states]
+        return read_only(optimal)
 
     @property
     def _values_ahead(self) -> Floats:

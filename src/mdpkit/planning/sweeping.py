@@ -41,7 +41,10 @@ class Sweeper:
             shrunk, earlier_span = span / earlier_span, span
             remaining = BATCH * math.log(goal / span) / math.log(shrunk) if 0 < shrunk < 1 else math.inf
             if remaining > 50 and shrunk > 0:
-                earlier_misfit, (rate, misfit) = misfit, _slowest_mode(*recent, bellman.can_end)
+                earlier_misfit, (rate, misfit) = (
+                    misfit,
+                    _slowest_mode(recent[0], recent[1], values, bellman.can_end),
+                )
                 if 0 < rate < 1 and misfit < (1 - rate) / 3:
                     values += rate / (1 - rate) * (values - recent[1])
                     earlier_span = misfit = math.inf

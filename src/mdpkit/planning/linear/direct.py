@@ -1,5 +1,7 @@
 """SuperLU, for the nearly singular equations on which the iterative solver stagnates."""
 
+import math
+
 from mdpkit.model.types import Floats
 from mdpkit.planning.graph import Graph, components, entries
 from mdpkit.planning.linear import elimination
@@ -7,7 +9,7 @@ from mdpkit.planning.linear import elimination
 
 def is_affordable(graph: Graph) -> bool:
     """Factors stay sparse if the graph is about as flat as a grid, and fill up if it is like a random one."""
-    return elimination.plan(graph, components(graph)).widest <= 2e7 + 4 * len(graph.begin) ** 1.5
+    return elimination.plan(graph, components(graph)).widest <= 2e7 + 4 * math.pow(len(graph.begin), 1.5)
 
 
 def solve(graph: Graph, discount: float, b: Floats) -> Floats:

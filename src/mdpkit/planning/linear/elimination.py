@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import inline, kernel, vectorized
-from mdpkit.model.types import Floats, Indices
+from mdpkit.model.types import Floats, Indices, Integers
 from mdpkit.planning.graph import UNSET, Components, Graph
 
 STEPS_PER_EDGE = 400  # elimination may cost this much before iterating is cheaper
@@ -132,7 +132,7 @@ def _solve(
     b: Floats,
     x: Floats,
     store: Floats,
-    diagonals: Indices,
+    diagonals: Integers,
     y: Floats,
 ) -> None:
     for part in range(len(parts.first) - 1):
@@ -162,7 +162,7 @@ def _load(
     b: Floats,
     x: Floats,
     store: Floats,
-    diagonals: Indices,
+    diagonals: Integers,
     y: Floats,
 ) -> None:
     """Lay out I - discount * P. Each position stores its row, then its column, then its diagonal entry."""
@@ -188,7 +188,9 @@ def _load(
 
 
 @inline
-def _eliminate(envelope: Envelope, low: int, high: int, store: Floats, diagonals: Indices, y: Floats) -> None:
+def _eliminate(
+    envelope: Envelope, low: int, high: int, store: Floats, diagonals: Integers, y: Floats
+) -> None:
     """Doolittle's LU factorisation in place, with both substitutions on y."""
     _, left, up = envelope
     for i in range(low, high):

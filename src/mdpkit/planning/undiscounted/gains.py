@@ -38,7 +38,7 @@ class Gains(NamedTuple):
 
 
 def loop_gains(process: Process, loops: Loops, longest_row: int, goal: float) -> Iterator[Gains]:
-    """Ever narrower bounds, until rounding stops them. `goal` is the width that the caller expects to need."""
+    """Ever narrower bounds, until rounding stops them. `goal` is about the width that is needed."""
     if loops.total == 0:
         return
     if loops.total == 1 and loops.pairs.all():

@@ -57,16 +57,15 @@ def quotient(
     lengths = np.diff(rows.first_transition).take(origin)
     if stop_groups is not None and stop_rewards is not None:
         owners, rewards = np.concatenate([stop_groups, owners]), np.concatenate([stop_rewards, rewards])
-        origin, endings, lengths = (
-            np.pad(array, (len(stop_groups), 0), constant_values=filler)
-            for array, filler in ((origin, UNSET), (endings, 1.0), (lengths, 0))
-        )
+        front = len(stop_groups), 0
+        origin = np.pad(origin, front, constant_values=UNSET)
+        endings, lengths = np.pad(endings, front, constant_values=1.0), np.pad(lengths, front)
     order = np.argsort(owners, kind="stable")
     origin, first_transition = origin.take(order), _starts(lengths.take(order))
     next_states, weights = np.empty(first_transition[-1], np.uint32), np.empty(first_transition[-1])
     in_parallel(_copy, len(origin), len(weights), rows, group, origin, first_transition, next_states, weights)
     arrays = _starts(np.bincount(owners)), first_transition, next_states, weights, rewards.take(order)
-    return Quotient(Process(Rows(*map(read_only, arrays)), endings.take(order)), group, origin)  # type: ignore[arg-type]
+    return Quotient(Process(Rows(*map(read_only, arrays)), endings.take(order)), group, origin)
 
 
 def _starts(lengths: np.ndarray) -> Indices:
