@@ -16,7 +16,7 @@ from time import perf_counter
 
 import numpy as np
 
-# mdpax needs about half an hour for the standard problem, so the full race has less demand and foresight.
+# mdpax takes too long on the standard problem, so the full race has less demand and foresight.
 RACE = {"max_demand": 20, "discount": 0.95}
 STANDARD = {"max_demand": 100, "discount": 0.99}
 LIFE, TOLERANCE = 5, 1e-4
@@ -53,16 +53,16 @@ def model_named(name, size):
         return mk.queueing_network(size)
     if name == "perishable":
         return mk.perishable_inventory(size)
-    return mk.perishable_inventory(6, max_order=size, max_demand=40)
+    return mk.perishable_inventory(4, max_order=size, max_demand=40, mean_demand=15)
 
 
-def measured(name, size, store=None):
+def measured(name, size, store=None, tol=None):
     import mdpkit as mk
 
     began = perf_counter()
     model = model_named(name, size)
     made = perf_counter()
-    solution = mk.solve(model, store=store)
+    solution = mk.solve(model, store=store, tol=tol)
     assert solution.converged
     return {
         "states": len(model.states),
@@ -138,14 +138,15 @@ def on_ranks(name, size, path, store):
     from mpi4py import MPI
 
     import mdpkit as mk
+    from mdpkit.jit import forced
 
     comm = MPI.COMM_WORLD
-    with mk.jit.forced("compiled"):
+    with forced("compiled"):
         mk.solve(mk.worlds.hazard(), comm=comm)  # loads Numba
     dynamics = None if path else model_named(name, size)
     idle = peak_gigabytes()
     times = []
-    for _ in range(2):  # the first pays for touching fresh memory, which varies a lot on a virtual machine
+    for _ in range(3):  # the first pays for touching fresh memory, which varies a lot on a virtual machine
         model = solution = None
         comm.Barrier()
         began = perf_counter()
@@ -168,7 +169,7 @@ def ranks(args, folder):
         "queues-stored": ("queues", 24, None, True),
         "queues-unstored": ("queues", 20, None, False),
         "perishable-stored": ("perishable", 5, None, True),
-        "perishable-unstored": ("perishable", 4, None, False),
+        "perishable-unstored": ("perishable", 5, None, False),
     }
     for label in args.names or cases:
         if cases[label][2]:
@@ -182,7 +183,7 @@ def ranks(args, folder):
 
 
 def sizes(args, folder):
-    families = {"grid": (333, 1054), "queues": (9, 17, 31), "perishable": (3, 4, 5)}
+    families = {"grid": (333, 1054), "queues": (7, 13, 24), "perishable": (3, 4, 5)}
     for name in args.names or families:
         for size in families[name]:
             for store in (None,) if name == "grid" else (True, False):
@@ -192,7 +193,7 @@ def sizes(args, folder):
 CASES = {
     "mdpax": against_mdpax,
     "grid": lambda args, folder: print(in_process(measured, "grid", 3334)),
-    "unstored": lambda args, folder: print(in_process(measured, "large perishable", 12)),
+    "unstored": lambda args, folder: print(in_process(measured, "large perishable", 34, None, TOLERANCE)),
     "sizes": sizes,
     "ranks": ranks,
 }
@@ -210,7 +211,7 @@ if __name__ == "__main__":
         "--test", choices=("max_diff", "span"), default="max_diff", help="mdpax's stopping test"
     )
     parser.add_argument("--standard", action="store_true", help="mdpax's default demand and discount")
-    parser.add_argument("--batch", type=int, default=128, help="mdpax's batch of states")
+    parser.add_argument("--batch", type=int, default=32, help="mdpax's batch of states")
     parser.add_argument("--devices", type=int, default=2, help="how many CPU devices JAX is given")
     with tempfile.TemporaryDirectory() as temporary:
         parsed = parser.parse_args()

@@ -56,9 +56,9 @@ def test_resuming_after_a_limit_whether_stored_or_not(queues, tmp_path, store):
 
 
 def test_interrupting_saves_the_latest_round(queues, tmp_path, monkeypatch):
-    from mdpkit.scale.sweeps import Sweeper
+    from mdpkit.scale.sweeps import SweepingImprover
 
-    rounds, improved = [], Sweeper.improved
+    rounds, improved = [], SweepingImprover.improved
 
     def interrupting(*arguments):
         rounds.append(1)
@@ -66,7 +66,7 @@ def test_interrupting_saves_the_latest_round(queues, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return improved(*arguments)
 
-    monkeypatch.setattr(Sweeper, "improved", interrupting)
+    monkeypatch.setattr(SweepingImprover, "improved", interrupting)
     with pytest.raises(mk.Interrupted) as stop:
         mk.solve(queues, store=False, checkpoint=tmp_path / "progress")
     assert stop.value.solution.model is queues

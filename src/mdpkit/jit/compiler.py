@@ -51,7 +51,9 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("mdpkit."):
+        dispatcher = started.data["dispatcher"]
+        is_kernel = dispatcher.targetoptions.get("_nrt") is False  # users' functions are never cached
+        if not self.announced and is_kernel and dispatcher.py_func.__module__.startswith("mdpkit."):
             self.announced = True
             logging.getLogger("mdpkit").warning("mdpkit: compiling for this machine; later runs skip this.")
 

@@ -50,7 +50,9 @@ class Rules:
 
         A state that does not allow its one action gets no row. A terminal state always gets its own.
         """
-        place = np.zeros(4, np.int64)  # the state and action being worked on, then those with the widest gap
+        # The state and action being worked on, then those with the widest gap. The room to spare keeps
+        # two threads' arrays out of one cache line.
+        place = np.zeros(32, np.int64)[:4]
         try:
             gap, cause = self._fill(block, states, actions, place), "a result that is not usable"
         except Exception as error:

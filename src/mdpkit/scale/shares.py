@@ -136,8 +136,11 @@ def _add_loop(part: dict[str, Any]) -> None:
 
 def _extend(part: dict[str, Any], **tails: Any) -> None:
     for name, tail in tails.items():
-        if len(tail):
-            part[name] = np.concatenate((part[name], np.asarray(tail, part[name].dtype)))
+        array, length = part[name], len(part[name])
+        if not array.flags.owndata:
+            array = part[name] = array.copy()
+        array.resize(length + len(tail), refcheck=False)  # in place, which moves no data
+        array[length:] = tail
 
 
 @kernel

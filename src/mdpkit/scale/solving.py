@@ -24,7 +24,7 @@ from mdpkit.scale.operators import Operator, Spread, Unstored, Whole, even_bound
 from mdpkit.scale.outline import Outline
 from mdpkit.scale.results import for_model
 from mdpkit.scale.shares import ARRAYS, Share, cut, share_of
-from mdpkit.scale.sweeps import Sweeper
+from mdpkit.scale.sweeps import SweepingImprover
 from mdpkit.scale.team import Ranks, Team, team_of
 
 USABLE_MEMORY = 0.75  # of what is free
@@ -97,7 +97,7 @@ def _operator_stages(operator: Operator, request: Request) -> Iterator[Stage[Sol
         return horizon.stages(model, *settings, bellman=Whole(operator))
     first = request.first_values(model)
     values = np.zeros(len(operator.owned)) if first is None else operator.sign * operator.own(first)
-    return discounted.rounds(operator, Sweeper(operator), request.tol, values)
+    return discounted.rounds(operator, SweepingImprover(operator), request.tol, values)
 
 
 def _until(stages: Iterator[Stage[Solution]], deadline: float, team: Team) -> Iterator[Stage[Solution]]:

@@ -19,7 +19,7 @@ TRIAL = 10  # sweeps, after which their rate is judged
 KRYLOV_COST = 1.5  # of one product, in sweeps
 
 
-class Sweeper:
+class SweepingImprover:
     def __init__(self, operator: Operator) -> None:
         self.operator = operator
         self.most = min(MOST_SWEEPS, max(USUAL_SWEEPS, int(0.1 / (1 - operator.discount))))
