@@ -3,8 +3,8 @@
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.learning.settings import count
 from mdpkit.model.mdp import MDP
+from mdpkit.planning.settings import checked_count
 
 
 def to_gymnasium(model: MDP, *, max_steps: int | None = None, render_mode: str | None = None) -> Any:
@@ -13,4 +13,4 @@ def to_gymnasium(model: MDP, *, max_steps: int | None = None, render_mode: str |
         raise ModelError(f"to_gymnasium takes an MDP, not a {type(model).__name__}")
     from mdpkit.formats.gym_env import make
 
-    return make(model, None if max_steps is None else count(max_steps, "max_steps", 1), render_mode)
+    return make(model, None if max_steps is None else checked_count(max_steps, "max_steps"), render_mode)

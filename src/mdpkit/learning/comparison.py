@@ -18,12 +18,13 @@ from mdpkit.jit import thread_count
 from mdpkit.learning.learner import Learner
 from mdpkit.learning.run import Run
 from mdpkit.learning.scoring import Judge
-from mdpkit.learning.settings import Span, as_text, count, number
+from mdpkit.learning.settings import Span, as_text, number
 from mdpkit.learning.training import Budget, budget_for, train
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import suggestion
 from mdpkit.model.types import Floats, Integers, read_only
+from mdpkit.planning.settings import checked_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -74,7 +75,7 @@ class Comparison(Displayed):
                 raise ModelError(f"there is no {kind} {name!r}; choose from {', '.join(map(repr, known))}")
         time = self.times if metric in METRICS[:2] else self.score_times
         curves = getattr(self, f"{metric}s")[self.labels.index(label)]
-        first = np.arange(0, len(time), count(window, "window", 1))
+        first = np.arange(0, len(time), checked_count(window, "window"))
         sizes = np.diff(first, append=len(time))
         blocks = np.add.reduceat(curves, first, axis=1) / sizes
         return Band(time[first + sizes - 1], *_interval(blocks, confidence))
@@ -168,15 +169,15 @@ def compare(
 
     labelled = _labelled(settings, shared)
     if isinstance(seeds, Real) or not isinstance(seeds, Iterable):
-        seeds = range(count(seeds, "seeds", 1, MAX_RUNS))
-    seeds = [count(seed, "seed") for seed in seeds]
+        seeds = range(checked_count(seeds, "seeds", most=MAX_RUNS))
+    seeds = [checked_count(seed, "seed", least=0) for seed in seeds]
     if not seeds or len(set(seeds)) < len(seeds):
         raise ModelError("seeds must be a number of seeds, or a list of distinct ones")
     if isinstance(world, Run) or (episodes is not None and steps is not None):
         raise ModelError("compare takes a model or an environment, and either episodes= or steps=")
     trials = [Learner(world, **setting) for setting in labelled.values()]  # so that bad ones fail at once
     budget, *_ = [budget_for(trial, episodes, steps, snapshots) for trial in trials]
-    budget = budget._replace(marks=sorted({*budget.marks, count(budget.total, budget.unit, 1)}))
+    budget = budget._replace(marks=sorted({*budget.marks, checked_count(budget.total, budget.unit)}))
     runs, states = len(labelled) * len(seeds), len(trials[0].setup.frame.states)
     if runs > MAX_RUNS or runs * (2 * (budget.episodes or 0) + states) > MAX_NUMBERS:
         raise ModelError(

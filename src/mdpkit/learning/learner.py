@@ -23,11 +23,12 @@ from mdpkit.learning.preparation import behaviour, continued, first_estimates, s
 from mdpkit.learning.ranking import new_ranking
 from mdpkit.learning.rule import is_full, learns_values, predicts
 from mdpkit.learning.run import Run, best_by_state
-from mdpkit.learning.settings import MAX_COUNT, as_text, checked_schedule, count
+from mdpkit.learning.settings import as_text, checked_schedule
 from mdpkit.learning.simulator import simulator_of
 from mdpkit.learning.stream import Stream
 from mdpkit.learning.temporal import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
 from mdpkit.model.types import Floats, read_only
+from mdpkit.planning.settings import MAX_COUNT, checked_count
 from mdpkit.simulation.sampling import lottery
 
 RANKED = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ)  # they report every change to Q
@@ -126,9 +127,11 @@ class Learner:
         """Finish so many more episodes, or take so many more steps, or use up the seconds: the first."""
         if steps is None and time_limit is None and (episodes is None or self.setup.max_steps == MAX_COUNT):
             raise ModelError("this might never end; give steps=, or episodes= and a finite max_steps")
-        more = MAX_COUNT if episodes is None else count(episodes, "episodes", high=storage.MAX_EPISODES)
+        more = MAX_COUNT
+        if episodes is not None:
+            more = checked_count(episodes, "episodes", least=0, most=storage.MAX_EPISODES)
         last_episode = self.episodes + more
-        last_step = self.steps + (MAX_COUNT if steps is None else count(steps, "steps"))
+        last_step = self.steps + (MAX_COUNT if steps is None else checked_count(steps, "steps", least=0))
         self.expect(episodes, steps)
         deadline = None if time_limit is None else perf_counter() + time_limit
         while self.episodes < last_episode and self.steps < last_step:
@@ -286,7 +289,8 @@ class Learner:
         self._agent = self._agent._replace(memory=storage.moved(self._agent.memory, larger))
 
     def _restore(self, run: Run) -> None:
-        self._resize(count(run.room, "the run's room", self._room, max(self._room, len(run.checkpoint))))
+        most = max(self._room, len(run.checkpoint))
+        self._resize(checked_count(run.room, "the run's room", least=self._room, most=most))
         self._diary = storage.restore(run, self._agent, self._world)
         self._snapshots = [
             storage.Snapshot(then.episodes, then.steps, then.values, then.pair_values)

@@ -14,19 +14,13 @@ from mdpkit.learning.environment import outline, spaces_of
 from mdpkit.learning.exploration import Uniform
 from mdpkit.learning.rule import default_alpha, default_explore, learns_values, predicts
 from mdpkit.learning.run import Run, best_by_state
-from mdpkit.learning.settings import (
-    MAX_COUNT,
-    checked_rule,
-    checked_schedule,
-    checked_strategy,
-    count,
-    from_text,
-)
+from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy, from_text
 from mdpkit.learning.temporal import ExpectedSarsa, GreedyTD, QLearning
 from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.policy import pair_chances
 from mdpkit.model.types import Floats
 from mdpkit.model.validation import as_floats, checked_discount
+from mdpkit.planning.settings import MAX_COUNT, checked_count, checked_seed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +72,7 @@ def set_up(
         discount=discount,
         max_steps=_cap(world, frame, max_steps),
         default_cap=max_steps is None and _own_limit(world) is None,
-        seed=int(np.random.default_rng().integers(2**31)) if seed is None else count(seed, "seed"),
+        seed=checked_seed(seed),
     )
 
 
@@ -232,4 +226,4 @@ def _own_limit(env: Any) -> int | None:
 def _cap(world: Any, frame: MDP, max_steps: float | None) -> int:
     if max_steps is None:
         return _own_limit(world) or max(1000, 10 * len(frame.states))
-    return MAX_COUNT if max_steps == math.inf else count(max_steps, "max_steps", 1)
+    return MAX_COUNT if max_steps == math.inf else checked_count(max_steps, "max_steps")

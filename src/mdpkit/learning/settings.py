@@ -6,7 +6,7 @@ The text is the Python that makes the part, such as `SarsaLambda(lam=0.9)`. It i
 import ast
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from mdpkit.learning.temporal import TD, DoubleQLearning, ExpectedSarsa, GreedyT
 from mdpkit.learning.traces import SarsaLambda, TDLambda
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import suggestion
+from mdpkit.planning.settings import checked_count
 
 RULES = (
     *(QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, SarsaLambda, DynaQ, ADP, GreedyTD),
@@ -29,7 +30,6 @@ STRATEGIES = (Curious, EpsilonGreedy, Softmax, UCB, Optimistic, Uniform)
 SCHEDULES = (Decay, ExponentialDecay, LinearDecay)
 PARTS: dict[str, Any] = {cls.__name__: cls for cls in (*RULES, *STRATEGIES, *SCHEDULES)}
 
-MAX_COUNT = 2**62
 MAX_TEXT = 1000
 
 
@@ -87,15 +87,6 @@ def number(value: Any, name: str, span: Span) -> float:
     return float(value)
 
 
-def count(value: Any, name: str, low: int = 0, high: int = MAX_COUNT) -> int:
-    """A whole number, which may be written like 1e6."""
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if isinstance(value, bool) or not whole or not low <= value <= high:
-        limits = f"from {low} to {high:,}" if whole and value > high else f"of at least {low}"
-        raise ModelError(f"{name} is {value!r}; it must be a whole number {limits}")
-    return int(value)
-
-
 def _checked_part(part: Any, name: str, method: str, example: str) -> Any:
     if isinstance(part, type):
         raise ModelError(f"{name} is the class {part.__name__}; add brackets: {part.__name__}()")
@@ -114,7 +105,7 @@ def _checked_field(name: str, value: Any) -> Any:
     if name in ("epsilon", "temperature"):
         return checked_schedule(value, name)
     if name in ("planning", "tries"):
-        return count(value, name, high=1_000_000)
+        return checked_count(value, name, least=0, most=1_000_000)
     if name in SPANS:
         return number(value, name, SPANS[name])
     if name == "model":

@@ -12,8 +12,8 @@ from mdpkit.errors import Interrupted, ModelError, ModelWarning
 from mdpkit.learning import storage
 from mdpkit.learning.learner import Learner
 from mdpkit.learning.run import Run
-from mdpkit.learning.settings import MAX_COUNT, count
 from mdpkit.planning.driver import check_positive
+from mdpkit.planning.settings import MAX_COUNT, checked_count
 
 SNAPSHOTS = 20  # by default, if they fit in
 SMALL = 2**23  # numbers
@@ -102,16 +102,21 @@ def budget_for(learner: Learner, episodes: Any, steps: Any, snapshots: Any) -> B
         raise ModelError(
             "with no limit on an episode this might never end; give steps= or a finite max_steps"
         )
-    episodes = None if episodes is None else count(episodes, "episodes", high=storage.MAX_EPISODES)
-    budget = Budget(episodes, None if steps is None else count(steps, "steps"), [])
+    episodes = (
+        None if episodes is None else checked_count(episodes, "episodes", least=0, most=storage.MAX_EPISODES)
+    )
+    budget = Budget(episodes, None if steps is None else checked_count(steps, "steps", least=0), [])
     size, total = pairs + len(frame.states), budget.total
     if snapshots is None:
         snapshots = min(SNAPSHOTS, SMALL // size)
     if isinstance(snapshots, Real) or not isinstance(snapshots, Iterable):
-        parts = min(count(snapshots, "snapshots"), total)
+        parts = min(checked_count(snapshots, "snapshots", least=0), total)
         marks: Any = range(parts + 1) if parts else ()
     else:
-        parts, marks = total, sorted({count(mark, "a snapshot's time", high=total) for mark in snapshots})
+        parts, marks = (
+            total,
+            sorted({checked_count(mark, "a snapshot's time", least=0, most=total) for mark in snapshots}),
+        )
     if len(marks) * size > MAX_SNAPSHOT_NUMBERS:
         raise ModelError(
             f"{len(marks):,} snapshots would take over 2 GB; ask for {MAX_SNAPSHOT_NUMBERS // size:,}"

@@ -13,7 +13,7 @@ from mdpkit.jit import inline, kernel
 from mdpkit.model.pomdp import POMDP
 from mdpkit.model.pomdp_dynamics import Dynamics, arrival_rows, starts
 from mdpkit.model.types import Floats, Indices, Integers, read_only
-from mdpkit.planning.settings import check_count
+from mdpkit.planning.settings import checked_count, checked_seed
 from mdpkit.pomdp.beliefs import (
     Beliefs,
     Branches,
@@ -120,16 +120,11 @@ def simulate(
     """The `policy` is a solution, a function from a belief to an action, or one action."""
     horizon = policy.horizon if isinstance(policy, BeliefSolution) else None
     max_steps = horizon or DEFAULT_STEPS if max_steps is None else max_steps
-    seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
-    check_count(episodes, "episodes", most=MOST_EPISODES)
-    check_count(max_steps, "max_steps", most=MOST_STEPS)
-    check_count(seed, "seed", least=0, most=2**63 - 1)
-    max_steps = int(min(max_steps, horizon or max_steps))
+    episodes, seed = checked_count(episodes, "episodes", most=MOST_EPISODES), checked_seed(seed)
+    max_steps = min(checked_count(max_steps, "max_steps", most=MOST_STEPS), horizon or MOST_STEPS)
     model = model if start is None else model.with_start(model.belief(start))
 
-    room = (
-        0 if paths is False else min(int(episodes) * (max_steps + 1), MOST_PATH_ROOM if paths else PATH_ROOM)
-    )
+    room = 0 if paths is False else min(episodes * (max_steps + 1), MOST_PATH_ROOM if paths else PATH_ROOM)
     by_episode: list[Any] = [
         np.zeros(episodes, kind) for kind in (float, float, np.int64, np.int8, np.uint32)
     ]
@@ -145,7 +140,7 @@ def simulate(
     first = np.concatenate(([0], np.cumsum(records.lengths + 1)))
     first = first[: np.searchsorted(first, room, side="right")]
     kept = {name: a[: first[-1]].copy() if "path" in name else a for name, a in records._asdict().items()}
-    return BeliefSimulation(model=model, seed=int(seed), max_steps=max_steps, first_in_path=first, **kept)
+    return BeliefSimulation(model=model, seed=seed, max_steps=max_steps, first_in_path=first, **kept)
 
 
 def sample_step(

@@ -13,7 +13,7 @@ from mdpkit.model.policy import pair_chances
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
 from mdpkit.planning.greedy import choices_of
 from mdpkit.planning.horizon import HorizonSolution
-from mdpkit.planning.settings import check_count, state_flags
+from mdpkit.planning.settings import checked_count, checked_seed, state_flags
 from mdpkit.simulation.result import STOPPED, TERMINATED, TRUNCATED, Simulation
 from mdpkit.simulation.sampling import (
     Lottery,
@@ -78,8 +78,8 @@ def simulate(
     discount = 1.0 if model.discount is None else model.discount
     setting = sampler, actor, stops, last_values, discount, max_steps
 
-    most = int(episodes) * (max_steps + 1)
-    records = _run(setting, int(episodes), seed, 0 if paths is False else min(most, PATH_ROOM))
+    most = episodes * (max_steps + 1)
+    records = _run(setting, episodes, seed, 0 if paths is False else min(most, PATH_ROOM))
     first = np.concatenate(([0], np.cumsum(records.lengths + 1)))
     if paths and first[-1] > PATH_ROOM:
         if first[-1] > MOST_PATH_ROOM:
@@ -87,11 +87,11 @@ def simulate(
                 f"the paths have {first[-1]:,} steps, and the limit is {MOST_PATH_ROOM:,}; "
                 "run fewer episodes, or leave out paths=True"
             )
-        records = _run(setting, int(episodes), seed, int(first[-1]))  # the same episodes, with room for all
+        records = _run(setting, episodes, seed, int(first[-1]))  # the same episodes, with room for all
     first = first[: np.searchsorted(first, len(records.path_states), side="right")]
     return Simulation(
         model=model,
-        seed=int(seed),
+        seed=seed,
         max_steps=max_steps,
         returns=records.returns,
         discounted_returns=records.discounted_returns,
@@ -112,12 +112,9 @@ def checked_run(
     """The last three arguments, with their defaults."""
     if max_steps is None:
         max_steps = DEFAULT_STEPS if plan is None else plan.horizon
-    if seed is None:
-        seed = int(np.random.default_rng().integers(2**32))
-    check_count(episodes, "episodes", most=MOST_EPISODES)
-    check_count(max_steps, "max_steps", most=MOST_STEPS)
-    check_count(seed, "seed", least=0, most=2**63 - 1)
-    return int(episodes), int(max_steps if plan is None else min(max_steps, plan.horizon)), int(seed)
+    episodes = checked_count(episodes, "episodes", most=MOST_EPISODES)
+    max_steps = checked_count(max_steps, "max_steps", most=MOST_STEPS)
+    return episodes, max_steps if plan is None else min(max_steps, plan.horizon), checked_seed(seed)
 
 
 def _actor(model: MDP, policy: Any) -> Actor:
