@@ -18,13 +18,14 @@ from mdpkit.jit import thread_count
 from mdpkit.learning.learner import Learner
 from mdpkit.learning.run import Run
 from mdpkit.learning.scoring import Judge
-from mdpkit.learning.settings import Span, as_text, number
+from mdpkit.learning.settings import as_text
 from mdpkit.learning.training import Budget, budget_for, train
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import suggestion
 from mdpkit.model.types import Floats, Integers, read_only
 from mdpkit.planning.settings import checked_count
+from mdpkit.simulation.intervals import mean_interval
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -78,7 +79,7 @@ class Comparison(Displayed):
         first = np.arange(0, len(time), checked_count(window, "window"))
         sizes = np.diff(first, append=len(time))
         blocks = np.add.reduceat(curves, first, axis=1) / sizes
-        return Band(time[first + sizes - 1], *_interval(blocks, confidence))
+        return Band(time[first + sizes - 1], *mean_interval(blocks, confidence))
 
     def table(self, *, window: int = 1, confidence: float = 0.95) -> dict[str, NDArray[Any]]:
         """Every curve as tidy columns, ready for `pandas.DataFrame`. `window` smooths returns and lengths."""
@@ -106,7 +107,7 @@ class Comparison(Displayed):
         """Where each setting ended: its last scores, and its returns and lengths over the last tenth."""
         finals = {metric: self.final(metric) for metric in self.metrics}
         rows = [
-            (label, metric, *_interval(final[label], confidence))
+            (label, metric, *mean_interval(final[label], confidence))
             for label in self.labels
             for metric, final in finals.items()
         ]
@@ -126,19 +127,6 @@ class Comparison(Displayed):
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         title = f"After {self.times[-1]:,} {self.unit}: means of {len(self.seeds)} seeds, with 95% intervals"
         return "\n".join([title, *lines])
-
-
-def _interval(samples: Floats, confidence: float) -> tuple[Floats, Floats, Floats]:
-    """The mean over the first axis, and Student's t interval. One seed gives no interval."""
-    from scipy.special import stdtrit
-
-    level = number(confidence, "confidence", Span(1e-9, 1 - 1e-9, "between 0 and 1, such as 0.95"))
-    n = len(samples)
-    with np.errstate(invalid="ignore"):  # a policy that never ends may be worth -inf
-        mean = samples.mean(axis=0)
-        spread = samples.std(axis=0, ddof=1) if n > 1 else mean * np.nan
-        half = stdtrit(max(n - 1, 1), (1 + level) / 2) * spread / n**0.5
-        return mean, mean - half, mean + half
 
 
 def compare(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 from mdpkit.errors import ModelError
@@ -12,6 +11,7 @@ from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Flags, Floats, Indices, Integers
 from mdpkit.planning.settings import check_count
+from mdpkit.simulation.intervals import mean_interval
 
 TERMINATED, STOPPED, TRUNCATED = range(3)
 ENDINGS = ("terminated", "stopped", "truncated")
@@ -75,17 +75,8 @@ class Simulation(Displayed):
 
     def interval(self, confidence: float = 0.95, *, discounted: bool = True) -> tuple[float, float]:
         """Student's confidence interval for the mean return."""
-        from scipy.special import stdtrit
-
-        if not isinstance(confidence, Real) or not 0 < confidence < 1:
-            raise ModelError(f"confidence is {confidence!r}; it must be between 0 and 1, such as 0.95")
-        returns = self.discounted_returns if discounted else self.returns
-        if len(returns) < 2:
-            return -math.inf, math.inf
-        scale = float(abs(returns).max()) or 1.0  # keeps squares from overflowing or vanishing
-        error = scale * (returns / scale).std(ddof=1) / math.sqrt(len(returns))
-        reach = stdtrit(len(returns) - 1, (1 + confidence) / 2) * error
-        return float(returns.mean() - reach), float(returns.mean() + reach)
+        _, low, high = mean_interval(self.discounted_returns if discounted else self.returns, confidence)
+        return (float(low), float(high)) if len(self.returns) > 1 else (-math.inf, math.inf)
 
     def path(self, episode: int = 0) -> Path:
         check_count(episode, "episode", least=0, most=len(self.returns) - 1)
