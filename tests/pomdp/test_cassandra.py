@@ -9,7 +9,7 @@ import mdpkit as mk
 from mdpkit.formats import cassandra_parser
 from mdpkit.formats.cassandra import from_text
 from mdpkit.formats.cassandra_writer import lines
-from mdpkit.model.pomdp_dynamics import owners
+from mdpkit.model.ragged import owners
 
 HEADER = "discount: 0.9\nstates: left right\nactions: stay go\nobservations: dark light\n"
 PLAIN = HEADER + "T: * identity\nO: * uniform\n"

@@ -14,7 +14,7 @@ from mdpkit.formats.decoding import FilePath, read_text
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import spans, starts
+from mdpkit.model.ragged import spans, starts
 from mdpkit.model.transitions import from_transitions
 from mdpkit.model.types import Floats, Integers
 from mdpkit.model.validation import rounding_allowance, row_sums

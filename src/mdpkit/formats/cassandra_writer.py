@@ -15,8 +15,9 @@ from mdpkit.formats.decoding import FilePath
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import arrival_rows, owners, spans
+from mdpkit.model.pomdp_dynamics import arrival_rows
 from mdpkit.model.pomdp_validation import check_every_action_is_available
+from mdpkit.model.ragged import owners, spans
 from mdpkit.model.types import Floats, Integers
 
 BLOCK = 100_000  # lines made at once

@@ -14,6 +14,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model import validation
 from mdpkit.model.display import Displayed
 from mdpkit.model.names import Names
+from mdpkit.model.ragged import owners
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
 
@@ -118,7 +119,7 @@ class MDP(Displayed):
     @cached_property
     def pair_states(self) -> Indices:
         """The state of each pair."""
-        return read_only(np.repeat(np.arange(len(self.states), dtype=np.uint32), np.diff(self.first_pair)))
+        return read_only(owners(self.first_pair))
 
     @cached_property
     def rows(self) -> Rows:

@@ -23,7 +23,8 @@ from mdpkit.model import pomdp_validation
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.names import Names
-from mdpkit.model.pomdp_dynamics import Dynamics, dynamics_of, entries_by_row, reward_table
+from mdpkit.model.pomdp_dynamics import Dynamics, dynamics_of, reward_table
+from mdpkit.model.ragged import entries_by_row
 from mdpkit.model.types import Floats, Indices, read_only
 
 

@@ -11,7 +11,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.pairs import as_csr
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import starts
+from mdpkit.model.ragged import starts
 from mdpkit.model.validation import as_floats
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.model.mdp import MDP
-from mdpkit.model.pomdp_dynamics import arrival_rows, owners
+from mdpkit.model.pomdp_dynamics import arrival_rows
+from mdpkit.model.ragged import owners
 from mdpkit.model.types import Floats, read_only
-from mdpkit.model.validation import WORTH_TELLING, rounding_allowance, row_sums, sum_slack
+from mdpkit.model.validation import WORTH_TELLING, rounding_allowance, row_sums, stored_arrays, sum_slack
 
 if TYPE_CHECKING:
     from mdpkit.model.pomdp import POMDP
@@ -27,12 +28,7 @@ DTYPES = {
 def checked_fields(model: POMDP) -> dict[str, Any]:
     """The sensor's fields, checked and read-only, with rounded chances rescaled."""
     check_every_action_is_available(model.mdp)
-    fields: dict[str, Any] = {}
-    for name, dtype in DTYPES.items():
-        if (array := getattr(model, name)) is not None:
-            if not isinstance(array, np.ndarray) or array.ndim != 1 or array.dtype != dtype:
-                raise ModelError(f"{name} must be a one-dimensional array of {np.dtype(dtype)}")
-            fields[name] = read_only(np.ascontiguousarray(array))
+    fields = stored_arrays(model, DTYPES)
     if not _is_well_formed(model):
         raise ModelError("the sensor's arrays are damaged: rows and signals are not in order")
     chances, notes = _rescaled(model)

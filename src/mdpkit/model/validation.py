@@ -77,11 +77,7 @@ def checked_start(chances: Floats, states: Names) -> Floats:
 
 def checked_fields(model: MDP) -> dict[str, Any]:
     """The fields of a new model, checked and read-only, with rounded probabilities rescaled."""
-    fields: dict[str, Any] = {
-        name: _as_stored(array, dtype, name)
-        for name, dtype in DTYPES.items()
-        if (array := getattr(model, name)) is not None
-    }
+    fields = stored_arrays(model, DTYPES)
     _check_lengths(fields, len(model.states))
     rows = Rows(
         *(
@@ -108,10 +104,13 @@ def checked_fields(model: MDP) -> dict[str, Any]:
     return {**fields, "discount": discount, "longest_row": max(lengths), "has_terminals": any(terminals)}
 
 
-def _as_stored(array: NDArray[Any], dtype: Any, name: str) -> NDArray[Any]:
-    if not isinstance(array, np.ndarray) or array.ndim != 1 or array.dtype != dtype:
-        raise ModelError(f"{name} must be a one-dimensional array of {np.dtype(dtype)}")
-    return read_only(np.ascontiguousarray(array))
+def stored_arrays(model: object, dtypes: dict[str, Any]) -> dict[str, Any]:
+    """Those of these fields that are not None, contiguous and read-only."""
+    arrays = {name: array for name in dtypes if (array := getattr(model, name)) is not None}
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray) or array.ndim != 1 or array.dtype != dtypes[name]:
+            raise ModelError(f"{name} must be a one-dimensional array of {np.dtype(dtypes[name])}")
+    return {name: read_only(np.ascontiguousarray(array)) for name, array in arrays.items()}
 
 
 def _check_lengths(fields: dict[str, Any], states: int) -> None:

@@ -12,6 +12,7 @@ from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.names import Names
 from mdpkit.model.policy import pair_chances
+from mdpkit.model.ragged import spans, starts
 from mdpkit.model.types import Flags, Floats, read_only
 from mdpkit.model.validation import row_sums
 from mdpkit.planning.backup import Bellman, action_values
@@ -95,8 +96,7 @@ def chain_of(model: MDP, chances: Floats, stops: Flags | None = None) -> MDP:
     pairs = np.flatnonzero(chances)
     begin = model.first_transition[pairs].astype(np.int64)
     lengths = model.first_transition[pairs + 1] - begin
-    offsets = np.concatenate(([0], lengths.cumsum()))
-    entries = np.arange(offsets[-1]) + np.repeat(begin - offsets[:-1], lengths)
+    entries = spans(begin, lengths)
     first = np.searchsorted(pairs, model.first_pair)
     return MDP(
         states=model.states,
@@ -104,7 +104,7 @@ def chain_of(model: MDP, chances: Floats, stops: Flags | None = None) -> MDP:
         first_pair=np.arange(len(model.states) + 1, dtype=np.uint32),
         pair_actions=np.where(terminal, NO_ACTION, 0).astype(np.int32),
         rewards=row_sums(chances[pairs] * model.rewards[pairs], first),
-        first_transition=offsets[first].astype(np.uint32),
+        first_transition=starts(lengths)[first],
         next_states=model.next_states[entries],
         probabilities=model.probabilities[entries] * np.repeat(chances[pairs], lengths),
         ends=None if model.ends is None else model.ends[entries],

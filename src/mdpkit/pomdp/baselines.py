@@ -8,7 +8,8 @@ from mdpkit.errors import ModelError, NotConverged
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import Dynamics, owners, starts
+from mdpkit.model.pomdp_dynamics import Dynamics
+from mdpkit.model.ragged import owners, starts
 from mdpkit.model.types import Floats, Integers
 from mdpkit.model.validation import row_sums
 from mdpkit.planning import automatic

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.jit import inline, kernel, vectorized
-from mdpkit.model.pomdp_dynamics import Dynamics, spans, starts
+from mdpkit.model.pomdp_dynamics import Dynamics
+from mdpkit.model.ragged import spans, starts
 from mdpkit.model.types import Floats, Indices, Integers
 
 

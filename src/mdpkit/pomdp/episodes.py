@@ -11,7 +11,8 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.jit import inline, kernel
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import Dynamics, arrival_rows, starts
+from mdpkit.model.pomdp_dynamics import Dynamics, arrival_rows
+from mdpkit.model.ragged import starts
 from mdpkit.model.types import Floats, Indices, Integers, read_only
 from mdpkit.planning.settings import checked_count, checked_seed
 from mdpkit.pomdp.beliefs import (

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import Dynamics, entries_by_row
+from mdpkit.model.pomdp_dynamics import Dynamics
+from mdpkit.model.ragged import entries_by_row
 from mdpkit.model.types import ROUNDOFF, Floats
 from mdpkit.planning.settings import check_count
 from mdpkit.pomdp import baselines, lower

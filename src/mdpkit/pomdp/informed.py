@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.jit import kernel
-from mdpkit.model.pomdp_dynamics import Dynamics, owners, spans
+from mdpkit.model.pomdp_dynamics import Dynamics
+from mdpkit.model.ragged import owners, spans
 from mdpkit.model.types import Floats, Integers
 from mdpkit.pomdp.beliefs import Beliefs, Branches, branch, column_means, position_of_max, room_for_branches
 

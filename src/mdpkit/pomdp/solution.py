@@ -11,7 +11,7 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model.display import Displayed
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import starts
+from mdpkit.model.ragged import starts
 from mdpkit.model.types import ROUNDOFF, Floats, Indices, Integers, read_only
 from mdpkit.pomdp.beliefs import following
 from mdpkit.pomdp.policy_graph import Layer, PolicyGraph, policy_graph
