@@ -22,12 +22,13 @@ from mdpkit.learning.monte_carlo import MonteCarlo
 from mdpkit.learning.preparation import behaviour, continued, first_estimates, set_up
 from mdpkit.learning.ranking import new_ranking
 from mdpkit.learning.rule import is_full, learns_values, predicts
-from mdpkit.learning.run import Run, best_by_state
+from mdpkit.learning.run import Run
 from mdpkit.learning.settings import as_text, checked_schedule
 from mdpkit.learning.simulator import simulator_of
 from mdpkit.learning.stream import Stream
 from mdpkit.learning.temporal import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
 from mdpkit.model.types import Floats, read_only
+from mdpkit.planning.greedy import optimum_by_state
 from mdpkit.planning.settings import MAX_COUNT, checked_count
 from mdpkit.simulation.sampling import lottery
 
@@ -307,7 +308,7 @@ class Learner:
             raise ModelError(f"the estimates overflowed within {self.steps:,} steps; use a smaller alpha")
         q = agent.q if self.setup.env is None else np.where(self._world.available, agent.q, -np.inf)
         q = frame.sign * q + 0.0  # adding turns -0.0 into 0.0
-        values = frame.sign * agent.values + 0.0 if learns_values(rule) else best_by_state(frame, q)
+        values = frame.sign * agent.values + 0.0 if learns_values(rule) else optimum_by_state(frame, q)
         return read_only(values), None if predicts(rule) else read_only(q)
 
     def _followed(self) -> Floats | None:

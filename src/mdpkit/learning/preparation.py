@@ -13,13 +13,14 @@ from mdpkit.errors import ModelError
 from mdpkit.learning.environment import outline, spaces_of
 from mdpkit.learning.exploration import Uniform
 from mdpkit.learning.rule import default_alpha, default_explore, learns_values, predicts
-from mdpkit.learning.run import Run, best_by_state
+from mdpkit.learning.run import Run
 from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy, from_text
 from mdpkit.learning.temporal import ExpectedSarsa, GreedyTD, QLearning
 from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.policy import pair_chances
 from mdpkit.model.types import Floats
 from mdpkit.model.validation import as_floats, checked_discount
+from mdpkit.planning.greedy import optimum_by_state
 from mdpkit.planning.settings import MAX_COUNT, checked_count, checked_seed
 
 
@@ -163,7 +164,7 @@ def first_estimates(setup: Setup, initial: Any, seeds: np.random.SeedSequence) -
     if not np.isfinite(q).all():
         pair = int(np.isfinite(q).argmin())
         raise ModelError(f"{frame.describe_pair(pair)}: the initial value is {q[pair]}; it must be finite")
-    return q, best_by_state(frame, q)
+    return q, optimum_by_state(frame, q)
 
 
 def _handed_over(result: Any, frame: MDP, by_state: bool) -> Floats:

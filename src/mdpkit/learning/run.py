@@ -15,6 +15,7 @@ from mdpkit.learning.scoring import Judge, Scores
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
+from mdpkit.planning.greedy import optimum_by_state
 
 
 class Path(NamedTuple):
@@ -55,7 +56,7 @@ class Estimate(Displayed):
     def greedy_pairs(self) -> Flags:
         """For each pair, whether no other in its state looks better."""
         q = self._choices()
-        greedy: Flags = q == best_by_state(self.frame, q)[self.frame.pair_states]
+        greedy: Flags = q == optimum_by_state(self.frame, q)[self.frame.pair_states]
         return read_only(greedy)
 
     @cached_property
@@ -204,8 +205,3 @@ class Run(Estimate):
 
     def __repr__(self) -> str:
         return f"Run({self.rule}, {self.episodes:,} episodes, {self.steps:,} steps, seed={self.seed})"
-
-
-def best_by_state(model: MDP, by_pair: Floats) -> Floats:
-    best = np.minimum if model.minimize else np.maximum
-    return best.reduceat(by_pair, model.first_pair[:-1].astype(np.intp))

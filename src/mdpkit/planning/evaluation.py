@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.names import Names
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.policy import chosen_pairs, pair_chances
 from mdpkit.model.ragged import spans, starts
 from mdpkit.model.types import Flags, Floats, read_only
 from mdpkit.model.validation import row_sums
-from mdpkit.planning.backup import Bellman, action_values
+from mdpkit.planning.backup import Bellman
 from mdpkit.planning.bounds import backup_noise
 from mdpkit.planning.greedy import choices_of, signed
 from mdpkit.planning.horizon import HorizonSolution
 from mdpkit.planning.settings import state_flags
 from mdpkit.planning.solution import Solution
+from mdpkit.planning.valued import Valued
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation(Displayed):
+class Evaluation(Valued):
     """A policy's values in the order of `model.states`, proven to within `error_bound`.
 
     Under the average criterion the bound covers `gain`, and `values` is the bias.
@@ -39,43 +39,21 @@ class Evaluation(Displayed):
     iterations: int
     gain: Floats | None = None
 
-    def value(self, state: Any) -> float:
-        return float(self.values[self.model.states.index(state)])
-
-    def q_values(self, state: Any) -> dict[Any, float]:
-        """The value of taking each action once, and following the policy after it."""
-        values = self.pair_values[self.model.pairs_of(self.model.states.index(state))]
-        return dict(zip(self.model.available(state), values.tolist(), strict=False))
-
-    @property
-    def start_value(self) -> float:
-        """The expected value under the model's start distribution."""
-        return float(self.model.start @ self.values)
-
     @cached_property
     def policy(self) -> Any:
         """A position in `model.actions` for each state, or a table of chances if the policy mixes them."""
-        taken = np.flatnonzero(self.chances)
-        if len(taken) == len(self.values):
+        if (taken := chosen_pairs(self.model, self.chances)) is not None:
             return read_only(self.model.pair_actions[taken])
         return read_only(self.model.by_state_and_action(self.chances, 0.0) * ~self.model.terminal[:, None])
-
-    @cached_property
-    def q(self) -> Floats:
-        """The policy's Q-values by state and action. Unavailable actions hold the worst infinity."""
-        return read_only(self.model.by_state_and_action(self.pair_values, -self.model.sign * np.inf))
-
-    @cached_property
-    def pair_values(self) -> Floats:
-        model = self.model
-        discount = 1.0 if self.gain is not None or model.discount is None else model.discount
-        q = signed(model, action_values(model.rows, discount, model.sign * self.next_values))
-        return read_only(q if self.gain is None else q - self.gain[model.pair_states])
 
     def equations(self) -> tuple[Any, Floats]:
         """P, as a SciPy sparse array, and R, such that `values` solves V = R + discount * P V."""
         chain = chain_of(self.model, self.chances)
         return transition_matrix(chain, chain.rows.weights), chain.rewards
+
+    @property
+    def _values_ahead(self) -> Floats:
+        return self.next_values
 
     def __repr__(self) -> str:
         return (

@@ -11,7 +11,7 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, inline, kernel
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.policy import chosen_pairs, pair_chances
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Floats, Indices, Integers
 from mdpkit.model.validation import row_sums
@@ -30,7 +30,7 @@ def values_from_q(model: MDP, q: Any, policy: Any = None) -> Floats:
     """Each state's best Q-value, or its mean Q-value under `policy`."""
     by_pair = settings.pair_values(model, q, "q")
     if policy is None:
-        return signed(model, best_by_state(model, model.sign * by_pair))
+        return optimum_by_state(model, by_pair)
     return row_sums(by_pair * pair_chances(model, policy), model.first_pair)
 
 
@@ -68,16 +68,21 @@ def tied_pairs(model: MDP, discount: float, values: Floats, q: Floats, slack: fl
 def choices_of(model: MDP, policy: Any, name: str) -> Indices:
     """The pair that a deterministic policy takes in each state."""
     chances = pair_chances(model, policy)
-    pairs = np.flatnonzero(chances)
-    if len(pairs) > len(model.states):
-        state = model.states[int(model.pair_states[pairs[chances[pairs].argmin()]])]
+    if (pairs := chosen_pairs(model, chances)) is None:
+        state = model.states[int(model.pair_states[np.where(chances > 0, chances, np.inf).argmin()])]
         raise ModelError(f"{name} mixes actions in state {state!r}; it must take one action in each state")
-    return pairs.astype(np.uint32)
+    return pairs
 
 
 def best_by_state(model: MDP, by_pair: Floats) -> Floats:
+    """The greatest number among each state's pairs."""
     best: Floats = np.maximum.reduceat(by_pair, model.first_pair[:-1].astype(np.intp))
     return best
+
+
+def optimum_by_state(model: MDP, by_pair: Floats) -> Floats:
+    """The same for numbers in the model's own sign: the least, if they are costs."""
+    return signed(model, best_by_state(model, model.sign * by_pair))
 
 
 def first_by_state(model: MDP, marked: Flags) -> Indices:

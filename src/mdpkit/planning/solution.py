@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.policy import pair_chances
 from mdpkit.model.types import ROUNDOFF, Flags, Floats, Integers, read_only
 from mdpkit.planning.backup import action_values
+from mdpkit.planning.greedy import best_by_state
+from mdpkit.planning.valued import Valued
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution(Displayed):
+class Solution(Valued):
     """Values and a policy in the order of `model.states`, with max|values - V*| <= `error_bound`.
 
     `policy` holds positions in `model.actions`, and -1 for terminal states. Under the average
@@ -31,9 +32,6 @@ class Solution(Displayed):
     iterations: int
     method: str
     gain: Floats | None = None
-
-    def value(self, state: Any) -> float:
-        return float(self.values[self.model.states.index(state)])
 
     def action(self, state: Any) -> Any:
         """The policy's action in a state, or None if the state is terminal."""
@@ -51,28 +49,6 @@ class Solution(Displayed):
         wrong = (pair_chances(self.model, policy) > 0) & ~self.optimal_pairs
         return [self.model.states[state] for state in np.unique(self.model.pair_states[wrong]).tolist()]
 
-    def q_values(self, state: Any) -> dict[Any, float]:
-        """The value of each action that a state has."""
-        values = self.pair_values[self.model.pairs_of(self.model.states.index(state))]
-        return dict(zip(self.model.available(state), values.tolist(), strict=False))
-
-    @property
-    def start_value(self) -> float:
-        """The expected value under the model's start distribution."""
-        return float(self.model.start @ self.values)
-
-    @cached_property
-    def q(self) -> Floats:
-        """Q-values as a (states, actions) table. Unavailable actions hold the worst infinity."""
-        return read_only(self.model.by_state_and_action(self.pair_values, -self.model.sign * np.inf))
-
-    @cached_property
-    def pair_values(self) -> Floats:
-        """Q-values by pair, which stay small when states have few of the actions."""
-        model = self.model
-        q = model.sign * action_values(model.rows, self._discount, model.sign * self._values_ahead)
-        return read_only(q if self.gain is None else q - self.gain[model.pair_states])
-
     @cached_property
     def optimal_pairs(self) -> Flags:
         """For each pair, whether `optimal_actions` lists it."""
@@ -83,20 +59,11 @@ class Solution(Displayed):
             ahead = action_values(model.rows, 1.0, gain) - model.rows.rewards
             slack = 2 * self.error_bound + (model.longest_row + 4) * ROUNDOFF * np.abs(model.rewards).max()
             q = np.where(ahead >= gain[model.pair_states] - slack, q, -np.inf)
-        best: Floats = np.maximum.reduceat(q, model.first_pair[:-1].astype(np.intp))[model.pair_states]
+        best = best_by_state(model, q)[model.pair_states]
         rounding = (model.longest_row + 2) * ROUNDOFF * (np.abs(best) + np.abs(self._values_ahead).max())
         optimal: Flags = q >= best - 2 * (self._discount * self.error_bound + rounding)
         optimal |= model.pair_actions == self.policy[model.pair_states]
         return read_only(optimal)
-
-    @property
-    def _values_ahead(self) -> Floats:
-        """The values one step on, from which Q is computed."""
-        return self.values
-
-    @property
-    def _discount(self) -> float:
-        return 1.0 if self.gain is not None or self.model.discount is None else self.model.discount
 
     def __repr__(self) -> str:
         return (
