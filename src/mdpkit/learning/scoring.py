@@ -14,7 +14,7 @@ from mdpkit.model.policy import pair_chances
 from mdpkit.model.types import Flags, Floats, Integers
 from mdpkit.planning import automatic
 from mdpkit.planning.driver import drive
-from mdpkit.planning.evaluation import chain_of
+from mdpkit.planning.evaluation import chain_of, reachable, transition_matrix
 
 if TYPE_CHECKING:
     from mdpkit.learning.run import Estimate
@@ -47,7 +47,8 @@ class Judge:
             _optimal_values[target] = _solved(target) if known is None else known
         self.exact = _optimal_values[target]
         self.best = float(model.start @ self.exact)
-        self.counted = _reachable(_moves(target), model.start if start is None else start) & ~model.terminal
+        moves = transition_matrix(target, target.rows.weights)
+        self.counted = reachable(moves, model.start if start is None else start) & ~model.terminal
 
     def scores(self, estimates: Sequence[Estimate]) -> Scores:
         errors = np.abs([(then.values - self.exact)[self.counted] for then in estimates])
@@ -72,8 +73,8 @@ class Judge:
         model, chances = self.model, pair_chances(self.model, policy)
         chain = chain_of(model, chances)
         if model.discount == 1:
-            moves = _moves(chain)
-            reached, trapped = _reachable(moves, model.start), ~_reachable(moves.T, _exits(chain))
+            moves = transition_matrix(chain, chain.rows.weights)
+            reached, trapped = reachable(moves, model.start), ~reachable(moves.T, _exits(chain))
             if (reached & trapped).any() and _loses_for_ever(chain, moves, reached & trapped):
                 return -model.sign * math.inf
             chain = chain_of(model, chances, ~reached)
@@ -82,25 +83,6 @@ class Judge:
 
 def _solved(model: MDP) -> Floats:
     return drive(automatic.stages(model)).values
-
-
-def _moves(model: MDP) -> Any:
-    """A sparse matrix that is not 0 where one state can follow another within an episode."""
-    from scipy import sparse
-
-    first, shape = model.first_transition[model.first_pair], (len(model.states),) * 2
-    moves = sparse.csr_array((model.rows.weights, model.next_states, first), shape=shape, copy=True)
-    moves.sum_duplicates()
-    moves.eliminate_zeros()
-    return moves
-
-
-def _reachable(moves: Any, sources: Floats | Flags) -> Flags:
-    from scipy.sparse.csgraph import dijkstra
-
-    if not sources.any():
-        return np.zeros(len(sources), bool)
-    return np.isfinite(dijkstra(moves, indices=np.flatnonzero(sources), min_only=True))  # type: ignore[no-any-return]
 
 
 def _exits(chain: MDP) -> Flags:

@@ -23,7 +23,6 @@ from mdpkit.simulation.sampling import (
     draw_start,
     lottery,
     sampler_of,
-    starts_of,
     terminal_value,
 )
 
@@ -75,12 +74,9 @@ class Simulator(NamedTuple):
 
 
 def simulator_of(model: MDP, start: Floats | None, rng: Stream) -> Simulator:
-    sampler = sampler_of(model)
+    sampler = sampler_of(model, start)
     if model not in _slots:
         _slots[model] = _slots_of(model, sampler.transitions)
-    if start is not None:
-        starts, start_states = starts_of(start)
-        sampler = sampler._replace(starts=starts, start_states=start_states)
     return Simulator(sampler, *_slots[model], rng)
 
 

@@ -92,15 +92,25 @@ def chain_of(model: MDP, chances: Floats, stops: Flags | None = None) -> MDP:
     )
 
 
-def transition_matrix(chain: MDP, weights: Floats) -> Any:
-    """A chain's transitions, with these weights, as a SciPy sparse array."""
+def transition_matrix(model: MDP, weights: Floats) -> Any:
+    """The weights from state to state, summed over any choice of actions, as a SciPy sparse array."""
     from scipy import sparse
 
-    shape = len(chain.states), len(chain.states)
-    matrix = sparse.csr_array((weights, chain.next_states, chain.first_transition), shape=shape, copy=True)
+    first, shape = model.first_transition[model.first_pair], (len(model.states),) * 2
+    matrix = sparse.csr_array((weights, model.next_states, first), shape=shape, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
+
+
+def reachable(moves: Any, sources: Floats | Flags) -> Flags:
+    """The states to which a `transition_matrix` leads, in any number of steps, from the nonzero `sources`."""
+    from scipy.sparse.csgraph import dijkstra
+
+    if not sources.any():
+        return np.zeros(len(sources), bool)
+    steps = dijkstra(moves, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
+    return steps < np.inf  # type: ignore[no-any-return]
 
 
 def evaluation_of(model: MDP, chances: Floats, solved: Solution) -> Evaluation:

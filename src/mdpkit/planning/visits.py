@@ -12,7 +12,7 @@ from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.types import Flags, Floats
 from mdpkit.planning import automatic
 from mdpkit.planning.driver import drive
-from mdpkit.planning.evaluation import chain_of, induced_chain, transition_matrix
+from mdpkit.planning.evaluation import chain_of, induced_chain, reachable, transition_matrix
 from mdpkit.planning.graph import UNSET, Graph
 from mdpkit.planning.horizon import HorizonSolution
 from mdpkit.planning.linear import PolicyEquations
@@ -63,7 +63,7 @@ def expected_visits(
     process = process_of(chain)
     endless = (process.classes(chain.first_pair[:-1]).number != UNSET) & (discount == 1)
     visits = _flow(onward, discount, here, endless, 1 - discount + discount * process.endings)
-    reached = _reachable(onward, here)
+    reached = reachable(onward, here)
     visits[~reached] = 0.0
     visits += discount * (visits @ ending)
     visits[endless & reached] = np.inf
@@ -81,8 +81,8 @@ def termination_chance(model: MDP, policy: Any, *, until: Any = None, horizon: i
 
     # The graph alone shows where the chance is 0 or 1, however long the wait.
     backwards, endings = Moves.of(chain).onward.T.tocsr(), process_of(chain).endings
-    never = ~_reachable(backwards, endings)
-    surely = ~_reachable(backwards, never)
+    never = ~reachable(backwards, endings)
+    surely = ~reachable(backwards, never)
     if (never | surely).all():
         return surely.astype(float)
     cut = chain_of(chain, np.ones(len(never)), never | surely)
@@ -129,10 +129,3 @@ def _by_factorising(inward: Any, start: Floats) -> Floats:
         return splu((eye_array(len(start)) - inward).tocsc()).solve(start)  # type: ignore[no-any-return]
     except RuntimeError:  # singular in float64
         return np.zeros(len(start))
-
-
-def _reachable(moves: Any, sources: Any) -> Flags:
-    from scipy.sparse.csgraph import dijkstra
-
-    steps = dijkstra(moves, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
-    return steps < np.inf  # type: ignore[no-any-return]

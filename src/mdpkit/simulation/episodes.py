@@ -23,7 +23,6 @@ from mdpkit.simulation.sampling import (
     draw_transition,
     lottery,
     sampler_of,
-    starts_of,
     terminal_value,
 )
 
@@ -68,10 +67,7 @@ def simulate(
 ) -> Simulation:
     plan = policy if isinstance(policy, HorizonSolution) else None
     episodes, max_steps, seed = checked_run(plan, episodes, max_steps, seed)
-    sampler, stops = sampler_of(model), state_flags(model, until)
-    if (chances := start_distribution(start, model.states)) is not None:
-        starts, states = starts_of(chances)
-        sampler = sampler._replace(starts=starts, start_states=states)
+    stops, sampler = state_flags(model, until), sampler_of(model, start_distribution(start, model.states))
     actor = _actor(model, policy) if plan is None else _plan_follower(model, plan, max_steps)
     # A plan that reaches its horizon is paid its terminal values.
     last_values = plan.terminal_values.copy() if plan and max_steps == plan.horizon else np.zeros(0)

@@ -83,8 +83,11 @@ def terminal_value(sampler: Sampler, state: int) -> float:
 _samplers: WeakKeyDictionary[MDP, Sampler] = WeakKeyDictionary()
 
 
-def sampler_of(model: MDP) -> Sampler:
-    """The model's sampler, built on first use and kept for as long as the model is."""
+def sampler_of(model: MDP, start: Floats | None = None) -> Sampler:
+    """The model's sampler, built on first use and kept for as long as the model is.
+
+    `start` replaces the model's chances of starting in each state.
+    """
     if model not in _samplers:
         stops = (
             model.terminal[model.next_states]
@@ -93,7 +96,7 @@ def sampler_of(model: MDP) -> Sampler:
         )
         paid = model.transition_rewards
         _samplers[model] = Sampler(
-            *starts_of(model.start),
+            *_starts_of(model.start),
             transitions=lottery(model.first_transition, model.probabilities),
             next_states=read_only(model.next_states),
             stops=read_only(stops if model.ends is None else stops | model.ends),
@@ -103,10 +106,13 @@ def sampler_of(model: MDP) -> Sampler:
             first_pair=read_only(model.first_pair),
             terminal=read_only(model.terminal),
         )
-    return _samplers[model]
+    if start is None:
+        return _samplers[model]
+    starts, states = _starts_of(start)
+    return _samplers[model]._replace(starts=starts, start_states=states)
 
 
-def starts_of(chances: Floats) -> tuple[Lottery, Indices]:
+def _starts_of(chances: Floats) -> tuple[Lottery, Indices]:
     """A sampler's first two fields, from a chance for each state."""
     states = np.flatnonzero(chances).astype(np.uint32)
     return lottery(np.array([0, len(states)], np.uint32), chances[states]), read_only(states)
