@@ -24,7 +24,8 @@ from .formats.logs import EstimatedMDP as EstimatedMDP, estimate as estimate
 from .formats.policies import read_policy as read_policy
 from .formats.transition_table import from_table as from_table
 from .jit.tuples import replaced as replaced
-from .learning.comparison import Comparison as Comparison, compare as compare
+from .learning.comparing import compare as compare
+from .learning.comparison import Comparison as Comparison
 from .learning.exploration import (
     UCB as UCB,
     Curious as Curious,

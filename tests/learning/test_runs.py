@@ -11,7 +11,8 @@ from pytest import approx
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.learning.settings import RULES, from_text
+from mdpkit.learning.notation import from_text
+from mdpkit.learning.settings import RULES
 
 MODEL = mk.worlds.hazard()
 EVERY_RULE = [rule(MODEL) if rule is mk.GreedyTD else rule() for rule in RULES]

@@ -16,9 +16,10 @@ from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError, NotConverged
 from mdpkit.formats.gym_model import make_env
 from mdpkit.formats.writing import result_columns
+from mdpkit.learning.notation import from_text
 from mdpkit.learning.run import Run
 from mdpkit.learning.scoring import Scores
-from mdpkit.learning.settings import RULES, from_text
+from mdpkit.learning.settings import RULES
 from mdpkit.model.mdp import MDP
 from mdpkit.views.text_run import run_text
 

@@ -19,11 +19,12 @@ from mdpkit.learning.exploration import Follow, Uniform
 from mdpkit.learning.journal import COLUMNS, EPISODE, Ledger, Transition, Update, Witness, as_update
 from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
+from mdpkit.learning.notation import as_text
 from mdpkit.learning.preparation import behaviour, continued, first_estimates, set_up
 from mdpkit.learning.ranking import new_ranking
 from mdpkit.learning.rule import is_full, learns_values, predicts
 from mdpkit.learning.run import Run
-from mdpkit.learning.settings import as_text, checked_schedule
+from mdpkit.learning.settings import checked_schedule
 from mdpkit.learning.simulator import simulator_of
 from mdpkit.learning.stream import Stream
 from mdpkit.learning.temporal import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa

@@ -12,9 +12,10 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.learning.environment import outline, spaces_of
 from mdpkit.learning.exploration import Uniform
+from mdpkit.learning.notation import from_text
 from mdpkit.learning.rule import default_alpha, default_explore, learns_values, predicts
 from mdpkit.learning.run import Run
-from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy, from_text
+from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy
 from mdpkit.learning.temporal import ExpectedSarsa, GreedyTD, QLearning
 from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.policy import pair_chances

@@ -1,10 +1,5 @@
-"""Check rules, strategies and schedules, and turn them into text and back.
+"""The built-in rules, strategies and schedules, and the checks on their settings."""
 
-The text is the Python that makes the part, such as `SarsaLambda(lam=0.9)`. It is parsed, never run.
-"""
-
-import ast
-import math
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
@@ -19,7 +14,6 @@ from mdpkit.learning.schedules import Decay, ExponentialDecay, LinearDecay
 from mdpkit.learning.temporal import TD, DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
 from mdpkit.learning.traces import SarsaLambda, TDLambda
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import suggestion
 from mdpkit.planning.settings import checked_count
 
 RULES = (
@@ -29,8 +23,6 @@ RULES = (
 STRATEGIES = (Curious, EpsilonGreedy, Softmax, UCB, Optimistic, Uniform)
 SCHEDULES = (Decay, ExponentialDecay, LinearDecay)
 PARTS: dict[str, Any] = {cls.__name__: cls for cls in (*RULES, *STRATEGIES, *SCHEDULES)}
-
-MAX_TEXT = 1000
 
 
 class Span(NamedTuple):
@@ -115,51 +107,3 @@ def _checked_field(name: str, value: Any) -> Any:
     if not isinstance(value, bool | np.bool_):
         raise ModelError(f"{name} is {value!r}; it must be True or False")
     return bool(value)
-
-
-def as_text(part: Any, model: MDP | None = None) -> str:
-    """What `from_text` reads, unless the part holds something of the user's own."""
-    if isinstance(part, MDP):
-        same = model is not None and part.probabilities is model.probabilities
-        return "model" if same else "<another model>"
-    if isinstance(part, int | float | Function):
-        return repr(part)
-    if type(part) in PARTS.values():
-        fields = (f"{name}={as_text(value, model)}" for name, value in part._asdict().items())
-        return f"{type(part).__name__}({', '.join(fields)})"
-    return f"<{part!r}>" if isinstance(part, tuple) else f"<{type(part).__name__}>"
-
-
-def from_text(text: str, name: str, model: MDP | None = None) -> Any:
-    """A number or a part. Case, hyphens and empty brackets are optional: `q-learning` will do."""
-    head, bracket, rest = text.strip().partition("(")
-    if head[:1].isalpha():
-        head = head.replace("-", "")
-    try:
-        if len(text) > MAX_TEXT:
-            raise ValueError(f"it is over {MAX_TEXT} characters long")
-        return _built(ast.parse(head + bracket + rest, mode="eval").body, model)
-    except (SyntaxError, ValueError, TypeError) as error:
-        reason = "it must be a number, or like Name(setting=0.5)" if type(error) is SyntaxError else error
-        raise ModelError(f"{name} is {text[:MAX_TEXT]!r}: {reason}") from None
-
-
-def _built(node: ast.expr, model: MDP | None) -> Any:
-    call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
-    if not isinstance(call.func, ast.Name):
-        try:
-            return ast.literal_eval(node)
-        except ValueError:
-            raise SyntaxError from None
-    word = call.func.id.replace("_", "").casefold()
-    if word in ("model", "inf"):
-        return model if word == "model" else math.inf
-    cls = next((cls for name, cls in PARTS.items() if name.casefold() == word), None)
-    if cls is None:
-        raise ValueError(f"there is no {call.func.id}{suggestion(word, PARTS)}")
-    keywords = {str(keyword.arg): _built(keyword.value, model) for keyword in call.keywords}
-    for key in keywords.keys() - set(cls._fields):
-        raise ValueError(f"{cls.__name__} has no setting {key!r}; it has {', '.join(cls._fields) or 'none'}")
-    if cls is GreedyTD and not (call.args or keywords):
-        return GreedyTD(model)
-    return cls(*(_built(argument, model) for argument in call.args), **keywords)

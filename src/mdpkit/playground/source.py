@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from mdpkit.learning.settings import PARTS, as_text
+from mdpkit.learning.notation import as_text
+from mdpkit.learning.settings import PARTS
 
 WIDTH = 76
 
