@@ -9,9 +9,9 @@ The exit status is 1 if a target is missed, or a learnt policy is poor.
 """
 
 import sys
-from time import perf_counter
 
 import numpy as np
+from timing import timed
 
 import mdpkit as mk
 
@@ -25,14 +25,9 @@ def grid(side=32):
     return mk.gridworld(rows, slip=0.2, step_reward=-0.01, discount=0.99)
 
 
-def timed(function, repeats=3):
+def warm_timed(function, repeats=3):
     function()
-    seconds = []
-    for _ in range(repeats):
-        began = perf_counter()
-        result = function()
-        seconds.append(perf_counter() - began)
-    return min(seconds), result
+    return timed(function, repeats=repeats)
 
 
 def report(name, steps, seconds, remark=""):
@@ -100,7 +95,7 @@ def against_jax(steps=10_000_000):
         f"JAX {jax.__version__} scan": lambda: np.asarray(learn(numbers)).argmax(1),
     }
     # In turns, so that both meet the same moods of the machine.
-    rounds = [{name: timed(run, 1) for name, run in contenders.items()} for _ in range(5)]
+    rounds = [{name: warm_timed(run, 1) for name, run in contenders.items()} for _ in range(5)]
     ours, theirs = (
         report(name, steps, min(each[name][0] for each in rounds), quality(model, rounds[0][name][1], name))
         for name in contenders
@@ -112,14 +107,13 @@ def many_seeds(seeds=64, steps=2_000_000):
     import jax
 
     model = grid()
-    seconds, found = timed(
+    seconds, found = warm_timed(
         lambda: mk.compare(model, [SETTINGS], seeds=seeds, steps=steps, score=False, progress=False)
     )
     ours = report(f"mk.compare, {seeds} seeds", seeds * steps, seconds, f"mean V {found.values.mean():.3f}")
     numbers = jax.numpy.asarray(np.random.default_rng(0).random((steps, 3, seeds), np.float32))
     learn = jax.jit(jax.vmap(jax_learner(model), in_axes=2)).lower(numbers).compile()
-    began, q = perf_counter(), np.asarray(learn(numbers))
-    seconds = perf_counter() - began
+    seconds, q = timed(lambda: np.asarray(learn(numbers)))
     theirs = report(f"JAX vmap, {seeds} seeds", seeds * steps, seconds, f"mean V {q.max(2).mean():.3f}")
     if abs(q.max(2).mean() - found.values.mean()) > 0.02:
         misses.append("the two learnt different values")
@@ -136,15 +130,17 @@ def against_bettermdptools(episodes=300):
     counted = gymnasium.wrappers.RecordEpisodeStatistics(env, buffer_length=episodes)
     fixed = {"init_alpha": ALPHA, "min_alpha": ALPHA, "init_epsilon": EPSILON, "min_epsilon": EPSILON}
     RL(counted).q_learning(**fixed, n_episodes=episodes // 10, seed=0)
-    seconds, _ = timed(lambda: RL(env).q_learning(**fixed, n_episodes=episodes // 10, seed=0))
+    seconds, _ = warm_timed(lambda: RL(env).q_learning(**fixed, n_episodes=episodes // 10, seed=0))
     theirs = report("bettermdptools", sum(counted.length_queue), seconds)
     for name, world, steps in (("the same env", env, 50_000), ("its model", mk.from_gymnasium(env), 10**7)):
-        seconds, _ = timed(lambda w=world, n=steps: mk.learn(w, **SETTINGS, discount=0.99, steps=n, seed=0))
+        seconds, _ = warm_timed(
+            lambda w=world, n=steps: mk.learn(w, **SETTINGS, discount=0.99, steps=n, seed=0)
+        )
         report(f"mk.learn on {name}", steps, seconds, f"{steps / seconds / theirs:.1f} x")
 
 
 def time_learning(name, model, rule=None, steps=2_000_000, **settings):
-    seconds, _ = timed(lambda: mk.learn(model, rule, **settings, steps=steps, seed=0))
+    seconds, _ = warm_timed(lambda: mk.learn(model, rule, **settings, steps=steps, seed=0))
     report(name, steps, seconds)
 
 

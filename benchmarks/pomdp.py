@@ -12,9 +12,9 @@ import math
 import tempfile
 import warnings
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
+from timing import timed
 
 import mdpkit as mk
 from mdpkit.jit import forced
@@ -76,7 +76,7 @@ def generated_models():
     yield "random 100x5x10", random_model(100, 5, 10)
     yield "4x3 world, walls, discount 1", mk.with_wall_sensor(mk.worlds.walker().with_start(None))
     yield "15x15 drift, walls", mk.with_wall_sensor(mk.worlds.drift(discount=0.99))
-    yield "RockSample 7x8", loaded(rock_sample())[0]
+    yield "RockSample 7x8", loaded(rock_sample())[1]
 
 
 def loaded(text):
@@ -84,11 +84,6 @@ def loaded(text):
         path = Path(folder, "model.pomdp")
         path.write_text(text)
         return timed(mk.load, path)
-
-
-def timed(function, *args, **options):
-    began = perf_counter()
-    return function(*args, **options), perf_counter() - began
 
 
 def check_overlap(solution, sarsop):
@@ -132,7 +127,7 @@ def easy(files, seconds):
     print("file | SARSOP to a gap of 0.001 | ours")
     for name, facts in files.items():
         if (sarsop := facts["sarsop"]) and sarsop["converged"]:
-            solution, took = timed(mk.solve, mk.load(FOLDER / name), tol=1e-3, time_limit=seconds)
+            took, solution = timed(mk.solve, mk.load(FOLDER / name), tol=1e-3, time_limit=seconds)
             check_overlap(solution, sarsop)
             print(
                 f"{name} | {sarsop['wall_seconds']:.3f} s | {took:.3f} s"
@@ -145,7 +140,7 @@ def exact(files, seconds):
     for name, facts in files.items():
         for run in facts.get("pomdp_solve", ()):
             if run["horizon"] != "infinite":
-                solution, took = timed(
+                took, solution = timed(
                     mk.solve, mk.load(FOLDER / name), horizon=run["horizon"], time_limit=seconds
                 )
                 assert abs(solution.lower - run["value"]) < 1e-6 and solution.converged, solution
@@ -156,7 +151,7 @@ def exact(files, seconds):
 def generated(_, seconds):
     print(f"model | states | our bounds at {seconds:g} s | took | simulated return (99.9%)")
     for name, model in generated_models():
-        solution, took = timed(mk.solve, model, tol=1e-3, time_limit=seconds)
+        took, solution = timed(mk.solve, model, tol=1e-3, time_limit=seconds)
         bounds = f"{solution.lower:.5g} to {solution.upper:.5g}"
         print(
             f"{name} | {len(model.states):,} | {bounds} | {took:.1f} s | {simulated(model, solution)}",
@@ -167,7 +162,7 @@ def generated(_, seconds):
 def reading(*_):
     print("RockSample | size | states | read in")
     for size, rocks in ((7, ROCKS), (11, [*ROCKS, (8, 8), (9, 2)])):
-        model, took = loaded(text := rock_sample(size, rocks))
+        took, model = loaded(text := rock_sample(size, rocks))
         print(f"{size}x{len(rocks)} | {len(text) / 1e6:.0f} MB | {len(model.states):,} | {took:.1f} s")
 
 

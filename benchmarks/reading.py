@@ -6,12 +6,12 @@ python benchmarks/reading.py [--rows 5000000] [--folder DIR] [CASE ...]
 import argparse
 import tempfile
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
+from timing import timed
 
 import mdpkit as mk
 
@@ -56,15 +56,6 @@ def write_table(table, path, german):
     if german:
         text = path.read_text().replace(".", ",").replace("stock", "Größe")
         path.write_text(text, encoding="cp1252", newline="\r\n")
-
-
-def timed(function, *args, repeats=2, **options):
-    times = []
-    for _ in range(repeats):
-        began = perf_counter()
-        result = function(*args, **options)
-        times.append(perf_counter() - began)
-    return min(times), result
 
 
 def check(model, frame):

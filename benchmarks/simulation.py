@@ -6,11 +6,10 @@ Both follow the optimal policy under the environment's step limit. The two mean 
 within their sampling error. Our time includes preparing the sampler and keeping paths and visits.
 """
 
-from time import perf_counter
-
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+from timing import timed
 
 import mdpkit as mk
 
@@ -47,13 +46,13 @@ def main():
         length = mk.simulate(model, policy, episodes=20_000, max_steps=MAX_STEPS, seed=0).lengths.mean()
 
         model = mk.from_gymnasium(env, discount=DISCOUNT)
-        began = perf_counter()
-        ours = mk.simulate(model, policy, episodes=int(OUR_STEPS / length), max_steps=MAX_STEPS, seed=0)
-        our_rate = ours.lengths.sum() / (perf_counter() - began)
+        episodes = int(OUR_STEPS / length)
+        seconds, ours = timed(mk.simulate, model, policy, episodes=episodes, max_steps=MAX_STEPS, seed=0)
+        our_rate = ours.lengths.sum() / seconds
 
-        began = perf_counter()
-        returns, steps = python_loop(env, policy.clip(0).tolist(), int(THEIR_STEPS / length))
-        their_rate = steps / (perf_counter() - began)
+        actions = policy.clip(0).tolist()
+        seconds, (returns, steps) = timed(python_loop, env, actions, int(THEIR_STEPS / length))
+        their_rate = steps / seconds
 
         error = ours.discounted_returns.std() / np.sqrt(len(returns))
         assert abs(returns.mean() - ours.mean_discounted_return) <= 4 * error + 1e-12, name

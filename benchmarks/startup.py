@@ -9,7 +9,8 @@ import statistics
 import subprocess
 import sys
 from pathlib import Path
-from time import perf_counter
+
+from timing import timed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 QUANTECON = """
@@ -36,10 +37,8 @@ CASES = {
 
 
 def seconds(arguments, state, value):
-    began = perf_counter()
-    out = subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout
-    taken = perf_counter() - began
-    assert state is None or abs(json.loads(out)["values"][state] - value) < 2e-6
+    taken, done = timed(subprocess.run, [sys.executable, *arguments], capture_output=True, check=True)
+    assert state is None or abs(json.loads(done.stdout)["values"][state] - value) < 2e-6
     return taken
 
 

@@ -8,12 +8,12 @@ make the same sweeps, and their answers must agree.
 
 import argparse
 from statistics import geometric_mean
-from time import perf_counter
 
 import numpy as np
 import untuned
 import workloads
 from quantecon.markov import DiscreteDP, backward_induction
+from timing import timed
 
 import mdpkit as mk
 from mdpkit.jit import forced
@@ -67,17 +67,6 @@ CONTESTS = {
 }
 
 
-def timed(solver, m, repeats):
-    """The least time, with no more repeats once they have taken four seconds, and the answer."""
-    seconds = []
-    while len(seconds) < repeats and sum(seconds) < 4:
-        answer = None  # free it, so that a repeat can reuse its memory
-        began = perf_counter()
-        answer = solver(m)
-        seconds.append(perf_counter() - began)
-    return min(seconds), answer
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contests", nargs="*", default=list(CONTESTS))
@@ -94,7 +83,9 @@ def main():
         ratios = []
         for name in args.only or models:
             m = (untuned.SUITE | models)[name]()
-            (our_time, answer), (their_time, reference) = (timed(each, m, args.repeats) for each in solvers)
+            (our_time, answer), (their_time, reference) = (
+                timed(each, m, repeats=args.repeats, budget=4) for each in solvers
+            )
             assert np.abs(answer - reference).max() <= 1e-8 * np.abs(reference).max(), name
             ratios.append(their_time / our_time)
             row = f"| {name} | {m.P.shape[1]:,} | {our_time:.3f} | {their_time:.3f} | {ratios[-1]:.1f} |"
