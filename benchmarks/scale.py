@@ -169,7 +169,6 @@ def ranks(args, folder):
         "queues-stored": ("queues", 24, None, True),
         "queues-unstored": ("queues", 20, None, False),
         "perishable-stored": ("perishable", 5, None, True),
-        "perishable-unstored": ("perishable", 5, None, False),
     }
     for label in args.names or cases:
         if cases[label][2]:
