@@ -3,6 +3,9 @@ import dataclasses
 import enum
 import io
 import json
+import re
+import sys
+import types
 import zipfile
 from fractions import Fraction
 from pathlib import Path
@@ -11,10 +14,16 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
+from mdpkit.formats import npz_kinds
 from mdpkit.formats.atomic import replacing
 from mdpkit.model.names import Names
 
-FORMAT_1 = Path(__file__).parent / "format-1.npz"  # mk.solve(mk.worlds.hazard()), never to be rewritten
+# One file for each of THINGS and OUTLINED, never to be rewritten: users have files like these.
+FIXTURES = Path(__file__).parent / "format-1"
+FORMAT_1 = FIXTURES / "solution.npz"
+
+
+NAMES = ["007", 7, 1.5, (1, ("a", None)), frozenset({2}), b"\0", "\0é", 2**80, Fraction(1, 3)]
 
 
 def assert_same(one, other):
@@ -35,20 +44,72 @@ def ring(names):
     return mk.from_function(lambda s, a: [(names[names.index(s) - 1], 1, 1)], actions=names, start=names)
 
 
+def counter():
+    """It stays at 2 for ever, and is paid 1 a step there."""
+    return mk.from_dynamics(
+        lambda state, action, event: (min(state.n + 1, 2), state.n // 2),
+        states={"n": 3},
+        actions=1,
+        discount=0.5,
+    )
+
+
+def run():
+    return mk.learn(mk.worlds.hazard(), mk.SarsaLambda(), episodes=3, max_steps=9, seed=0, paths=True)
+
+
 THINGS = {
-    "grid": mk.worlds.robot,
+    "grid": mk.worlds.walker,
     "lake": lambda: mk.from_gymnasium("FrozenLake-v1"),
-    "names": lambda: ring(
-        ["007", 7, 1.5, (1, ("a", None)), frozenset({2}), b"\0", "\0é", 2**80, Fraction(1, 3)]
-    ),
-    "solution": lambda: mk.solve(mk.worlds.circle()),
+    "names": lambda: ring(NAMES),
+    "estimated": lambda: mk.estimate([("a", "go", "b", 1), ("a", "go", "a", 0), ("b", "go", "a", 0)]),
+    "solution": lambda: mk.solve(mk.worlds.hazard()),
+    "plain-solution": lambda: mk.solve(mk.worlds.circle()),
     "average": lambda: mk.solve(mk.worlds.circle(), criterion="average"),
     "horizon": lambda: mk.solve(mk.worlds.hazard(), horizon=4),
     "evaluation": lambda: mk.evaluate(mk.worlds.hazard(), "uniform"),
+    "explanation": lambda: mk.explain(mk.worlds.circle(), 2),
     "simulation": lambda: mk.simulate(mk.worlds.hazard(), "uniform", episodes=3, max_steps=9, seed=0),
-    "run": lambda: mk.learn(mk.worlds.hazard(), mk.QLearning(), episodes=3, max_steps=9, seed=0),
+    "run": run,
+    "snapshot": lambda: run().snapshots[1],
+    "scores": lambda: run().scores,
+    "comparison": lambda: mk.compare(mk.worlds.circle(), [mk.QLearning()], seeds=2, episodes=3, max_steps=9),
     "pomdp": mk.worlds.tiger,
-    "belief solution": lambda: mk.solve(mk.worlds.tiger()),
+    "belief-solution": lambda: mk.solve(mk.worlds.tiger()),
+    "belief-simulation": lambda: mk.simulate(mk.worlds.tiger(), "listen", episodes=2, max_steps=3, seed=0),
+    "policy-graph": lambda: mk.solve(mk.worlds.tiger()).policy_graph(),
+}
+# These come back with only the names and settings of their model.
+OUTLINED = {
+    "large-solution": lambda: mk.solve(counter()),
+    "large-horizon": lambda: mk.solve(counter(), horizon=3),
+}
+
+# Something that each fixture must still be able to do.
+USES = {
+    "grid": lambda model: mk.solve(model).start_value == pytest.approx(0.7053, abs=1e-4),
+    "lake": lambda model: model.layout.shape == (4, 4) and model.terminal.sum() == 5,
+    "names": lambda model: model.states == NAMES,
+    "estimated": lambda model: model.count("a", "go") == 2,
+    "solution": lambda solution: solution.optimal_actions("0,2") == ["right"],
+    "plain-solution": lambda solution: solution.values == pytest.approx(mk.solve(mk.worlds.circle()).values),
+    "average": lambda solution: (
+        solution.gain == pytest.approx(mk.solve(solution.model, criterion="average").gain)
+    ),
+    "horizon": lambda plan: plan.at(1).values == pytest.approx(mk.solve(plan.model, horizon=3).values),
+    "evaluation": lambda worth: worth.q == pytest.approx(mk.evaluate(worth.model, "uniform").q),
+    "explanation": lambda backup: [term.next_state for term in backup.actions[0].terms] == [3, 1],
+    "simulation": lambda episodes: len(episodes.path(2).actions) == episodes.lengths[2],
+    "run": lambda run: mk.learn(run, episodes=2).episodes == 5 and len(run.path(0).actions) == run.lengths[0],
+    "snapshot": lambda then: then.episodes == 1 and then.q.shape == (16, 4),
+    "scores": lambda scores: scores.best == pytest.approx(85.50744841),
+    "comparison": lambda runs: runs.band("QLearning", "length").mean.tolist() == [9, 9, 9],
+    "pomdp": lambda model: model.update(None, "listen", "hear-left") == pytest.approx([0.85, 0.15]),
+    "belief-solution": lambda solution: solution.action("tiger-left") == "open-right",
+    "belief-simulation": lambda episodes: episodes.path(1).beliefs.shape == (4, 2),
+    "policy-graph": lambda graph: graph.action(0) == "listen" and len(graph.successors(0)) == 2,
+    "large-solution": lambda solution: solution.value(n=0) == pytest.approx(0.5, abs=1e-6),
+    "large-horizon": lambda plan: plan.value(n=2) == 1.75,
 }
 
 
@@ -60,6 +121,37 @@ def test_npz_holds_everything_exactly(tmp_path, name):
     with np.load(tmp_path / "thing.npz", allow_pickle=False) as archive:
         assert all(archive[member].dtype != object for member in archive)
         assert {member.compress_type for member in archive.zip.infolist()} == {zipfile.ZIP_STORED}
+
+
+@pytest.mark.parametrize("name", OUTLINED)
+def test_a_solution_of_dynamics_is_saved_without_the_functions(tmp_path, name):
+    thing = OUTLINED[name]()
+    mk.save(thing, tmp_path / "thing.npz")
+    assert_same(dataclasses.replace(thing, model=thing.model.outline), mk.load(tmp_path / "thing.npz"))
+
+
+@pytest.mark.parametrize("name", THINGS | OUTLINED)
+def test_every_kind_of_file_in_format_1_is_still_usable(name):
+    assert USES[name](mk.load(FIXTURES / f"{name}.npz"))
+
+
+def test_the_fixtures_hold_every_kind_and_no_module_name():
+    indexes = "".join(dict(np.load(path))["mdpkit"].tobytes().decode() for path in FIXTURES.iterdir())
+    assert set(re.findall(r'"record": \["(\w+)", "(\w+)"', indexes)) == set(npz_kinds.KINDS)
+    assert "mdpkit." not in indexes
+
+
+def test_a_file_outlives_the_move_of_its_class(monkeypatch):
+    moved = types.ModuleType("elsewhere")
+    moved.Answer = type("Answer", (mk.Solution,), {})
+    monkeypatch.setitem(sys.modules, "elsewhere", moved)
+    monkeypatch.setitem(npz_kinds.KINDS, ("result", "Solution"), "elsewhere:Answer")
+    assert type(mk.load(FORMAT_1)) is moved.Answer
+
+
+def test_a_class_that_is_not_in_the_table_is_not_saved(tmp_path):
+    with pytest.raises(mk.ModelError, match="cannot save a QLearning"):
+        mk.save(mk.QLearning(), tmp_path / "rule.npz")
 
 
 def test_a_file_of_format_1_is_still_read():
@@ -107,7 +199,7 @@ def edited(index, old, new):
     ("member", "change", "message"),
     [
         ("mdpkit", lambda index: edited(index, b'"format": 1', b'"format": 2'), "format 2"),
-        ("mdpkit", lambda index: edited(index, b"mdpkit.planning.solution", b"collections"), "does not know"),
+        ("mdpkit", lambda index: edited(index, b'"Solution"', b'"Request"'), "does not know"),
         ("model.next_states", lambda states: states + 16, "out of range"),
         ("values", lambda values: values[:3], "does not fit"),
         ("policy", lambda policy: policy + 9, "does not fit"),

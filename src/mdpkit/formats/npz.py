@@ -2,8 +2,9 @@
 
 The member `mdpkit` holds JSON: {"format": 1, "content": ...}. In it, None, booleans, numbers, strings
 and lists stand for themselves, and anything else is an object such as {"tuple": [...]} or
-{"array": "model.rewards"}, which names another member. Members are not compressed, so a reader can
-seek to any part of an array.
+{"array": "model.rewards"}, which names another member. An instance of a class in `npz_kinds` is
+{"record": [role, name, key, fields]}, and {"same": key} if it occurs again. Members are not compressed,
+so a reader can seek to any part of an array.
 """
 
 import json
@@ -12,9 +13,8 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from fractions import Fraction
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -23,19 +23,18 @@ from numpy.typing import NDArray
 from mdpkit.errors import ModelError
 from mdpkit.formats.atomic import replacing
 from mdpkit.formats.decoding import FilePath
+from mdpkit.formats.npz_kinds import class_of, kind_of
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 
 FORMAT = 1
 INDEX = "mdpkit"
-# A file can ask only for the frozen dataclasses and named tuples of these packages.
-PACKAGES = ("model", "planning", "simulation", "learning", "pomdp", "worlds", "formats", "scale")
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "bytes": bytes}
 MAX_EXPANSION = 2000  # deflate cannot do better than about 1,000 to 1
 
 
 def write(thing: Any, path: FilePath) -> None:
-    if not _is_record(type(thing)):
+    if kind_of(thing) is None:
         raise ModelError(f"cannot save a {type(thing).__name__}; save a model, a solution or a run")
     packer = _Packer()
     index = json.dumps({"format": FORMAT, "content": packer.pack(thing, "")})
@@ -64,16 +63,6 @@ def opened(path: FilePath) -> Iterator["_Unpacker"]:
         raise ModelError(f"the file is truncated, damaged or not an .npz ({error}); save it again") from None
 
 
-def _is_record(kind: Any) -> bool:
-    if not isinstance(kind, type) or not _is_our_module(kind.__module__):
-        return False
-    return hasattr(kind, "_fields") or (is_dataclass(kind) and vars(kind).get("__setattr__") is not None)
-
-
-def _is_our_module(name: str) -> bool:
-    return name.startswith(tuple(f"mdpkit.{package}." for package in PACKAGES))
-
-
 class _Packer:
     def __init__(self) -> None:
         self.arrays: dict[str, NDArray[Any]] = {}
@@ -88,9 +77,10 @@ class _Packer:
             name = where if where not in self.arrays else f"{where}.{len(self.arrays)}"
             self.arrays[name] = value
             return {"array": name}
-        if _is_record(type(value)):
-            value = getattr(value, "outline", value)  # of a model whose rows are not in memory
-            return self._record(value, where)
+        if hasattr(type(value), "outline"):  # a model whose rows are not in memory
+            value = value.outline
+        if stored_as := kind_of(value):
+            return self._record(value, stored_as, where)
         if isinstance(value, Names):
             items = value.items if isinstance(value.items, range) else list(value.items)
             return {"names": [self.pack(items, where), value.kind]}
@@ -115,15 +105,13 @@ class _Packer:
             return list(items)
         return [self.pack(item, where) for item in items]
 
-    def _record(self, record: Any, where: str) -> Any:
+    def _record(self, record: Any, stored_as: tuple[str, str], where: str) -> Any:
         if id(record) in self.records:
             return {"same": self.records[id(record)]}
         key = self.records[id(record)] = str(len(self.records))
-        names = getattr(record, "_fields", None) or (
-            [field.name for field in fields(record) if field.init] if is_dataclass(record) else []
-        )
+        names = getattr(record, "_fields", None) or [field.name for field in fields(record) if field.init]
         packed = {name: self.pack(getattr(record, name), f"{where}.{name}".lstrip(".")) for name in names}
-        return {"record": [type(record).__module__, type(record).__name__, key, packed]}
+        return {"record": [*stored_as, key, packed]}
 
 
 class _Unpacker:
@@ -183,10 +171,8 @@ class _Unpacker:
                 return Fraction(*map(int, content))
         return COLLECTIONS[tag](self.unpack(list(content)))
 
-    def _record(self, module: str, name: str, key: str, packed: dict[str, Any]) -> Any:
-        kind: Any = getattr(import_module(module), name, None) if _is_our_module(module) else None
-        if not _is_record(kind):
-            raise ModelError(f"it holds a {module}.{name}, which this mdpkit does not know; upgrade mdpkit")
+    def _record(self, role: str, name: str, key: str, packed: dict[str, Any]) -> Any:
+        kind = class_of(role, name)
         values = {field: self.unpack(value) for field, value in packed.items()}
         _check_sizes(values)
         self.records[key] = kind(**values)
