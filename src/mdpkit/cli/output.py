@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
+from mdpkit.formats.atomic import text_file
 from mdpkit.formats.files import save
 from mdpkit.formats.sources import suffix_of
 from mdpkit.views.text import upper_bound
@@ -57,7 +57,7 @@ def deliver(
     if form == ".npz":
         save(result, args.output)
     elif args.output:
-        with replacing(args.output) as temporary, open(temporary, "w", encoding="utf-8", newline="") as file:
+        with text_file(args.output) as file:
             write(file)
     else:
         if form == ".csv" and isinstance(sys.stdout, io.TextIOWrapper):

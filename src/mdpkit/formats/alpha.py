@@ -3,7 +3,7 @@
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
+from mdpkit.formats.atomic import text_file
 from mdpkit.formats.decoding import FilePath
 from mdpkit.pomdp.policy_graph import PolicyGraph
 from mdpkit.pomdp.solution import BeliefSolution
@@ -16,7 +16,7 @@ def write(solution: Any, path: FilePath) -> None:
     """
     if not isinstance(solution, BeliefSolution):
         raise ModelError(f"an .alpha file holds a POMDP's solution, not a {type(solution).__name__}")
-    with replacing(path) as temporary, open(temporary, "w", encoding="ascii", newline="\n") as file:
+    with text_file(path) as file:
         for action, vector in zip(solution.vector_actions, solution.vectors, strict=True):
             numbers = (solution.model.mdp.sign * vector + 0.0).tolist()
             file.write(f"{action}\n{' '.join(map(repr, numbers))}\n\n")
@@ -27,5 +27,5 @@ def write_graph(policy: Any, path: FilePath) -> None:
     graph = policy.policy_graph() if isinstance(policy, BeliefSolution) else policy
     if not isinstance(graph, PolicyGraph):
         raise ModelError(f"a .dot file holds a POMDP's policy graph, not a {type(policy).__name__}")
-    with replacing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
+    with text_file(path) as file:
         file.write(graph.to_dot())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.decoding import FilePath
@@ -26,3 +27,10 @@ def replacing(path: FilePath) -> Iterator[str]:
     finally:
         with suppress(OSError):
             os.remove(temporary)
+
+
+@contextmanager
+def text_file(path: FilePath) -> Iterator[IO[str]]:
+    """The same for text, in UTF-8 with plain newlines."""
+    with replacing(path) as temporary, open(temporary, "w", encoding="utf-8", newline="") as file:
+        yield file

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError, ModelWarning
-from mdpkit.formats.atomic import replacing
+from mdpkit.formats.atomic import text_file
 from mdpkit.formats.decoding import FilePath
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
@@ -28,7 +28,7 @@ def write(model: Any, path: FilePath) -> None:
         raise ModelError(
             f"a .pomdp or .mdp file holds a model, not a {type(model).__name__}; save it as .npz"
         )
-    with replacing(path) as temporary, open(temporary, "w", encoding="utf-8", newline="\n") as file:
+    with text_file(path) as file:
         file.writelines(lines(model))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
+from mdpkit.formats.atomic import text_file
 from mdpkit.formats.decoding import FilePath, naming, read_text
 from mdpkit.formats.sources import SPREADSHEETS, suffix_of
 from mdpkit.formats.transition_table import from_table
@@ -79,7 +79,7 @@ def save(thing: Any, path: FilePath) -> None:
     elif (
         suffix == ".toml" and isinstance(getattr(thing, "states", None), CellNames) and isinstance(thing, MDP)
     ):
-        with replacing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
+        with text_file(path) as file:
             file.write(grid_text(thing))
     elif suffix in CASSANDRA:
         from mdpkit.formats import cassandra_writer

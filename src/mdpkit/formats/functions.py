@@ -13,6 +13,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.transitions import from_transitions
 from mdpkit.model.validation import checked_discount
+from mdpkit.planning.settings import check_count
 
 MAX_STATES = 1_000_000
 TRANSITIONS_PER_STATE = 20  # the limit on transitions is this many times the limit on states
@@ -39,8 +40,7 @@ def from_function(
     checked_discount(discount)
     if not callable(outcomes):
         raise ModelError(f"outcomes must be a function of a state and an action that gives {FORM}")
-    if not isinstance(max_states, int | np.integer) or max_states < 1:
-        raise ModelError(f"max_states is {max_states!r}; it must be a whole number above 0")
+    check_count(max_states, "max_states")
     chances = _start_chances(start)
     search = _Search(outcomes, int(max_states))
     search.run(list(chances), _actions_function(actions), _terminal_test(terminal, next(iter(chances))))

@@ -17,6 +17,7 @@ from mdpkit.model.names import Names
 from mdpkit.model.transitions import from_transitions, stable_order
 from mdpkit.model.types import Flags, Floats, Integers, read_only
 from mdpkit.model.validation import checked_discount
+from mdpkit.planning.settings import check_count
 
 LOG = Schema(("state", "action", "next_state", "reward"), ("terminal", "truncated", "count"))
 
@@ -63,8 +64,7 @@ def estimate(
     value, so a step into one is an error, unless `drop_unexplored` leaves such steps out.
     """
     checked_discount(discount)
-    if not isinstance(min_count, int | np.integer) or min_count < 1:
-        raise ModelError(f"min_count is {min_count!r}; it must be a whole number of 1 or more")
+    check_count(min_count, "min_count")
     with naming_file(log):
         table = read_table(log, LOG, sheet=sheet, decimal=decimal)
         reward, minimize = read_rewards(table, minimize)

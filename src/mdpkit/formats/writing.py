@@ -7,9 +7,10 @@ from typing import IO, Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
+from mdpkit.formats.atomic import text_file
 from mdpkit.formats.columns import Coded
 from mdpkit.formats.decoding import FilePath
+from mdpkit.formats.sources import suffix_of
 from mdpkit.formats.table import FORMULA, joined
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
@@ -48,8 +49,8 @@ def write_csv(columns: Mapping[str, Any], file: IO[str], delimiter: str = ",") -
 
 
 def save_csv(columns: Mapping[str, Any], path: FilePath) -> None:
-    with replacing(path) as temporary, open(temporary, "w", encoding="utf-8", newline="") as file:
-        write_csv(columns, file, "\t" if temporary.lower().endswith(".tsv") else ",")
+    with text_file(path) as file:
+        write_csv(columns, file, "\t" if suffix_of(path) == ".tsv" else ",")
 
 
 def model_columns(model: MDP) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdpkit.jit import kernel
 from mdpkit.model.mdp import MDP, NO_ACTION
+from mdpkit.model.ragged import owners
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Indices
 from mdpkit.views.text import counted, some, table
@@ -68,7 +69,7 @@ def _listed(names: Iterable[Any], count: int) -> str:
 
 def _origins(model: MDP) -> Any:
     """The state that each transition leaves."""
-    return np.repeat(model.pair_states, np.diff(model.first_transition))
+    return owners(model.first_transition[model.first_pair])
 
 
 def _absorbing(model: MDP) -> Flags:
