@@ -2,14 +2,20 @@
 
 import argparse
 import os
-import re
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import mdpkit as mk
 from mdpkit.cli.methods import policy_from_text
-from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
+from mdpkit.cli.options import (
+    add_model_arguments,
+    add_output_arguments,
+    is_gymnasium_id,
+    load_model,
+    number,
+    whole_number,
+)
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
 from mdpkit.cli.progress import progress_line
@@ -112,7 +118,7 @@ def _compare(args: argparse.Namespace, world: Any, settings: dict[str, Any], sha
 
 def _world(args: argparse.Namespace) -> Any:
     """A model if there is one to be had, since it is sampled far faster than an environment."""
-    if re.search(r"-v\d+$", args.model) and not os.path.isfile(args.model):
+    if is_gymnasium_id(args.model) and not os.path.isfile(args.model):
         env = make_env(args.model, dict(args.set or ()))
         if not hasattr(env.unwrapped, "P"):
             if args.start is not None:

@@ -1,20 +1,14 @@
-"""The textbook methods at the command line: their options, and the trace of their steps."""
+"""The textbook methods at the command line, and their options."""
 
 import argparse
-import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from typing import Any
 
 import mdpkit as mk
-from mdpkit.cli.options import number, whole_number
-from mdpkit.cli.output import chosen_form
+from mdpkit.cli.options import given_options, number, whole_number
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.driver import drive
-from mdpkit.planning.solution import Solution
-from mdpkit.planning.textbook import Method, Step
-from mdpkit.views.text import printable, table, upper_bound
+from mdpkit.planning.textbook import Method
 
 METHODS: dict[str, Any] = {
     "value-iteration": mk.ValueIteration,
@@ -33,8 +27,6 @@ FLAGS = {
     "initial_policy": "--initial-policy",
     "warm_start": "--cold-start",
 }
-COUNTS = ("iteration", "change", "policy_changes", "evaluation_sweeps", "backups", "error_bound")
-STATES_IN_A_LINE, STATES_IN_JSON = 8, 100
 
 
 def add_method_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +47,7 @@ def add_method_arguments(parser: argparse.ArgumentParser) -> None:
 
 def method_of(args: argparse.Namespace, model: MDP) -> Method | None:
     """The method that the options describe, or None for the default solver."""
-    given = {name: value for name in FLAGS if (value := getattr(args, name)) is not None}
+    given = given_options(args, FLAGS)
     if args.method is None:
         if given or args.trace:
             flag = FLAGS[next(iter(given))] if given else "--trace"
@@ -81,79 +73,6 @@ def policy_from_text(text: str, model: MDP) -> Any:
     return text if text == "uniform" else model.actions.from_text(text)
 
 
-def solve_traced(model: MDP, args: argparse.Namespace) -> tuple[Solution, dict[str, Any]]:
-    """The solution, and what the trace adds to its JSON."""
-    method = method_of(args, model)
-    assert method is not None
-    records: list[dict[str, Any]] = []
-    steps = _traced(mk.iterate(model, method, tol=args.tol), args, records)
-    return drive(steps, args.time_limit), {"trace": records}
-
-
-def _traced(steps: Iterable[Step], args: argparse.Namespace, records: list[dict[str, Any]]) -> Iterator[Step]:
-    """Pass the steps on, printing each, or for JSON adding it to `records`."""
-    form = chosen_form(args)
-    file = sys.stdout if form == ".txt" or args.output else sys.stderr  # CSV on standard output stays CSV
-    for count, step in enumerate(steps):
-        if form == ".json":
-            records.append(_record(step, args.all or len(step.values) <= STATES_IN_JSON))
-        else:
-            cells = _cells(step, with_values=not args.all and len(step.values) <= STATES_IN_A_LINE)
-            if count == 0 or args.all:
-                print(_line({heading: heading for heading in cells}), file=file)
-            print(_line(cells), file=file, flush=True)
-            if args.all or step.last:
-                print(f"\n{_state_table(step)}\n" if args.all else "", file=file)
-        yield step
-
-
 def _method_name(text: str) -> str:
     name = text.lower().replace("_", "-").replace(" ", "-")
     return SHORT_NAMES.get(name, name)
-
-
-def _cells(step: Step, *, with_values: bool) -> dict[str, str]:
-    cells = {
-        "sweep" if step.kind == "sweep" else "round": str(step.iteration),
-        "change": f"{step.change:.6g}",
-        "policy changes": f"{step.policy_changes:,}",
-        **({"evaluation sweeps": f"{step.evaluation_sweeps:,}"} if step.evaluation_sweeps else {}),
-        "backups": f"{step.backups:,}",
-        "error bound": upper_bound(step.error_bound),
-    }
-    if with_values:
-        states = step.model.states
-        cells |= {f"V({printable(state)})": f"{step.value(state):.6g}" for state in states}
-        cells["policy"] = " ".join(printable(_action(step, state)) for state in states)
-    return cells
-
-
-def _line(cells: dict[str, str]) -> str:
-    """Widths come from the headings alone, since rows are printed as they are made."""
-    widths = {heading: max(len(heading), 11) for heading in cells} | {"sweep": 5, "round": 5, "policy": 0}
-    return "  ".join(cell.rjust(widths[heading]) for heading, cell in cells.items())
-
-
-def _action(step: Step, state: Any) -> Any:
-    action = step.action(state)
-    return "-" if action is None else action
-
-
-def _state_table(step: Step) -> str:
-    model = step.model
-    rows = (
-        [state, step.value(state), _action(step, state), *(q if abs(q) < float("inf") else "" for q in row)]
-        for state, row in zip(model.states, step.q.tolist(), strict=True)
-    )
-    headings = ["state", "value", "action", *(f"Q({action})" for action in model.actions)]
-    return table(headings, rows, "<><" + ">" * len(model.actions))
-
-
-def _record(step: Step, with_values: bool) -> dict[str, Any]:
-    record = {name: getattr(step, name) for name in COUNTS}
-    if with_values:
-        model = step.model
-        record["values"] = dict(zip(model.states, step.values.tolist(), strict=True))
-        record["policy"] = {state: step.action(state) for state in model.states}
-        record["q"] = {state: step.q_values(state) for state in model.states}
-    return record

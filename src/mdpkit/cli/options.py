@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import mdpkit as mk
@@ -15,6 +16,7 @@ from mdpkit.model.names import suggestion
 from mdpkit.model.numerals import parse_number
 
 TABLE_OPTIONS = ("terminal", "sheet", "decimal", "similar_names", "min_count", "drop_unexplored")
+SOLVER_OPTIONS = ("tol", "horizon", "criterion", "time_limit")
 
 
 def number(text: str) -> float:
@@ -86,10 +88,19 @@ def output_path(text: str) -> str:
     return text
 
 
+def given_options(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of these options that the command has, and that were given."""
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def is_gymnasium_id(name: str) -> bool:
+    return re.search(r"-v\d+$", name) is not None
+
+
 def load_model(args: argparse.Namespace) -> Any:
     """The MDP or POMDP that the arguments of `add_model_arguments` describe."""
     options = dict(args.set or ())
-    options |= {name: value for name in TABLE_OPTIONS if (value := getattr(args, name)) is not None}
+    options |= given_options(args, TABLE_OPTIONS)
     with progress_line(args) as show:
         show(f"reading {args.model}")
         model = _source(args, options)
@@ -120,7 +131,7 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
             return getattr(worlds, name)(**options)
         except TypeError as error:
             raise ModelError(f"the world {name} cannot take these settings: {error}") from None
-    if re.search(r"-v\d+$", name):
+    if is_gymnasium_id(name):
         return mk.from_gymnasium(name, **options)
     hint = suggestion(name, _world_names()) or f"; the worlds are {', '.join(_world_names())}"
     raise ModelError(f"there is no file or world called {name!r}{hint}")

@@ -5,11 +5,20 @@ from typing import Any
 
 import mdpkit as mk
 from mdpkit.cli import scale
-from mdpkit.cli.methods import add_method_arguments, method_of, solve_traced
-from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
+from mdpkit.cli.methods import add_method_arguments, method_of
+from mdpkit.cli.options import (
+    SOLVER_OPTIONS,
+    add_model_arguments,
+    add_output_arguments,
+    given_options,
+    load_model,
+    number,
+    whole_number,
+)
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
 from mdpkit.cli.progress import progress_line
+from mdpkit.cli.trace import solve_traced
 from mdpkit.errors import ModelError
 from mdpkit.formats.writing import result_columns
 from mdpkit.model.mdp import MDP
@@ -71,8 +80,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _solve(model: MDP, args: argparse.Namespace) -> Solution:
-    names = ("tol", "horizon", "criterion", "time_limit")
-    options = {name: value for name in names if (value := getattr(args, name)) is not None}
     with progress_line(args) as show:
         show("solving")
         return mk.solve(
@@ -81,7 +88,7 @@ def _solve(model: MDP, args: argparse.Namespace) -> Solution:
             progress=lambda at: show(
                 f"solving: step {at.iterations:,}, error bound {upper_bound(at.error_bound)}"
             ),
-            **options,
+            **given_options(args, SOLVER_OPTIONS),
             **scale.options(args, model),
         )
 

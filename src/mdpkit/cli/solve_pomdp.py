@@ -7,6 +7,7 @@ from typing import Any
 
 import mdpkit as mk
 from mdpkit.cli.methods import FLAGS
+from mdpkit.cli.options import SOLVER_OPTIONS, given_options
 from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.plotting import draw
 from mdpkit.cli.progress import progress_line
@@ -58,8 +59,6 @@ def _hand_over(solution: BeliefSolution, args: argparse.Namespace, own_form: boo
 
 
 def solved(model: POMDP, args: argparse.Namespace, method: QMDP | None = None) -> BeliefSolution:
-    names = ("tol", "horizon", "criterion", "time_limit")
-    options = {name: value for name in names if (value := getattr(args, name, None)) is not None}
     with progress_line(args) as show:
         show("solving")
         return mk.solve(
@@ -68,7 +67,7 @@ def solved(model: POMDP, args: argparse.Namespace, method: QMDP | None = None) -
             progress=lambda at: show(
                 f"solving: gap {upper_bound(at.error_bound)}" if at.error_bound < float("inf") else "solving"
             ),
-            **options,
+            **given_options(args, SOLVER_OPTIONS),
         )
 
 

@@ -20,11 +20,12 @@ from mdpkit.errors import ModelError
 from mdpkit.formats.atomic import replacing
 from mdpkit.formats.decoding import FilePath
 from mdpkit.formats.writing import write_csv
-from mdpkit.views import findings, markup
+from mdpkit.views import markup
 from mdpkit.views.plot import data, graph, world
 from mdpkit.views.plot.figures import png
 from mdpkit.views.plot.network import MOST_ARROWS, MOST_STATES
 from mdpkit.views.plot.subjects import model_of
+from mdpkit.views.text_rules import rules_text
 
 WIDTH = 9.0  # inches
 LOOK = {
@@ -125,7 +126,7 @@ class Report:
 
     def world(self, model: Any) -> None:
         """State a model's rules in words, and draw it if it is a grid or is small."""
-        self.text(*findings.rules(model))
+        self.text(*rules_text(model))
         if model.layout is not None:
             with self.figure("world", "The world.", grid=model) as (ax,):
                 world(model, ax=ax)
