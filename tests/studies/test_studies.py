@@ -218,7 +218,7 @@ def test_walker(study, worlds):
         ("tiger --discount 0.9 --listens 4", "discount makes waiting costly", "Never"),
         ("circle --steps 30 --discount 0.9", "a choice in common everywhere", "disagree"),
         ("circle --world ROOM", "<b>$ad$", "ring"),
-        ("drift --size 4 --first-policy left --cold-start", "4 wide and 4 high", "15 wide"),
+        ("drift --size 4 --initial-policy left --cold-start", "4 wide and 4 high", "15 wide"),
         ("drift --size 8 --max-steps 5 --thresholds 1", "scores 0 in so few steps", "% of its value"),
         ("hazard --success 0.9 0.899 --power 1 --episodes 30 --seeds 1", "need not change", "the slower"),
         (

@@ -22,7 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         summary = "Run every study." if name == "all" else inspect.getdoc(_module(name))
         study = choices.add_parser(name, help=summary, description=summary)
         study.add_argument(
-            "--out", default="reports", metavar="DIR", help="writes DIR/NAME/report.html (default: reports)"
+            "-o",
+            "--out",
+            "--output",
+            default="reports",
+            metavar="DIR",
+            help="writes DIR/NAME/report.html (default: reports)",
         )
         study.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         if name == "all":

@@ -20,7 +20,7 @@ class Settings:
     threshold: Annotated[float, "sweeps stop at a change under this"] = 0.01
     thresholds: Annotated[tuple[float, ...], "to compare"] = (1, 0.1, 0.01, 0.001, 0.0001)
     sweeps: Annotated[tuple[int, ...], "of evaluation, in modified policy iteration"] = (2, 5)
-    first_policy: Annotated[str | None, "one action for every state; by default the first, up"] = None
+    initial_policy: Annotated[str | None, "one action for every state; by default the first, up"] = None
     cold_start: Annotated[bool, "begin each evaluation from 0, not from the last values"] = False
     episodes: Annotated[int, "that score a policy"] = 100
     max_steps: Annotated[int, "of an episode"] = 100
@@ -32,7 +32,9 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     if not isinstance(world, mk.MDP) or len(world.states) > 10_000:
         raise mk.ModelError("this study needs an MDP of at most 10,000 states, or a size of at most 100")
     world = world if given.discount is None else world.with_discount(given.discount)
-    first = world.actions[0] if given.first_policy is None else world.actions.from_text(given.first_policy)
+    first = (
+        world.actions[0] if given.initial_policy is None else world.actions.from_text(given.initial_policy)
+    )
     race = Race(world, first, given)
     report = mk.Report("Drift: value iteration against policy iteration", given, progress)
     report.heading("The problem")
