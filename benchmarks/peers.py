@@ -102,7 +102,7 @@ def _first_rows(m: Arrays) -> list[int]:
 
 
 def storm_sound(m: Arrays, tol: float = 1e-6, method: str = "TOPOLOGICAL") -> np.ndarray:
-    """Discount 1 in Storm's sound mode. The rewards have one sign; the states that can only stay put end it."""
+    """Discount 1 in sound mode, for rewards of one sign. States that can only stay put end an episode."""
     from stormpy import Rational, environments
 
     env = environments.Environment()

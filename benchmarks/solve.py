@@ -31,7 +31,8 @@ LIMIT = 12.0  # seconds, after which a peer is stopped
 GROUPS = {
     "large": {name: make for name, make in workloads.SUITE.items() if name.endswith("large")},
     "small": {name: make for name, make in workloads.SUITE.items() if name.endswith("small")},
-    "untuned": untuned.SUITE,
+    "varied": untuned.SUITE,
+    "fresh": untuned.FRESH,
     "total": undiscounted.TOTAL,
     "average": undiscounted.AVERAGE,
 }

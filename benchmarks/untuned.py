@@ -94,3 +94,15 @@ SUITE: dict[str, Callable[[], Arrays]] = {
     "queue": lambda: queue(200_000),
     "clusters": lambda: clusters(200, 500),
 }
+
+# Drawn up after the solver's constants were fixed.
+FRESH: dict[str, Callable[[], Arrays]] = {
+    "fresh-garnet": lambda: workloads.garnet(80_000, A=6, branching=5, gamma=0.995, seed=11),
+    "fresh-maze": lambda: shuffled(workloads.maze(350, walls=0.25, gamma=0.98, seed=12), seed=12),
+    "fresh-inventory": lambda: workloads.inventory(12_000, orders=40, mean=8, gamma=0.999),
+    "fresh-tandem": lambda: workloads.tandem(300, load=0.8, gamma=0.998),
+    "fresh-savings": lambda: workloads.savings(600, incomes=5, gamma=0.99),
+    "fresh-ring": lambda: workloads.ring(120_000, gamma=0.999, seed=13),
+    "fresh-room": lambda: room((20, 20, 16, 12), goals=3, gamma=0.98, seed=14),
+    "fresh-replacement": lambda: shuffled(replacement(60_000, gamma=0.998), seed=15),
+}

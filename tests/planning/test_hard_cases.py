@@ -147,6 +147,13 @@ def test_a_policy_that_could_dawdle_for_aeons_still_ends(risky_door):
     assert not solution.policy.any()
 
 
+def test_a_loop_that_costs_less_than_rounding_is_still_left():
+    chain = [[(-1e-20, {s: 1}), (-1, {s + 1: 1})] for s in range(12_000)]
+    solution = solved([*chain, [(0, {END: 1})]], 1)
+    assert solution.values == pytest.approx(np.arange(-12_000, 1), abs=solution.error_bound)
+    assert solution.policy[:-1].all()
+
+
 def test_average_of_periodic_and_multichain_models():
     swap = solved([[(0, {1: 1})], [(2, {0: 1})]], None, criterion="average")
     assert swap.gain == pytest.approx([1, 1])

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from time import perf_counter
 from types import FunctionType
 from typing import Any
 
@@ -13,6 +14,7 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from mdpkit.jit import clock
 from mdpkit.jit.kernels import unregistered
 
 # Without Numba's runtime a kernel cannot allocate, and so pays for no reference counts.
@@ -46,11 +48,14 @@ def _digest_of_kernel_sources() -> str:
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once, when a kernel is not in the cache."""
+    """Explains the wait, once, when a kernel is not in the cache, and keeps it off the solvers' clock."""
 
-    announced = False
+    announced, depth, began = False, 0, 0.0
 
     def on_start(self, started: Any) -> None:
+        self.depth += 1
+        if self.depth == 1:
+            self.began = perf_counter()
         dispatcher = started.data["dispatcher"]
         is_kernel = dispatcher.targetoptions.get("_nrt") is False  # users' functions are never cached
         if not self.announced and is_kernel and dispatcher.py_func.__module__.startswith("mdpkit."):
@@ -58,7 +63,9 @@ class _Announcer(event.Listener):  # type: ignore[misc]
             logging.getLogger("mdpkit").warning("mdpkit: compiling for this machine; later runs skip this.")
 
     def on_end(self, ended: Any) -> None:
-        pass
+        self.depth -= 1
+        if self.depth == 0:
+            clock.seconds_compiling += perf_counter() - self.began
 
 
 event.register("numba:compile", _Announcer())

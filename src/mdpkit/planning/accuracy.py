@@ -18,6 +18,11 @@ def tolerance(tol: float | None, size: float) -> float:
     return DEFAULT_TOLERANCE * min(1.0, size) if tol is None else tol
 
 
+def acceptable(tol: float | None, values: Floats) -> float:
+    """At discount 1, values for which float64 cannot prove six decimals get six digits by default."""
+    return tol or DEFAULT_TOLERANCE * float(abs(values).max())
+
+
 class Reached(NamedTuple):
     """A stage of a solver, in the planners' terms: rewards to maximise, and pairs for actions."""
 

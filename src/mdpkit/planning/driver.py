@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
-from time import perf_counter
 from typing import NamedTuple, Protocol, TypeVar
 
 from mdpkit.errors import Interrupted, ModelError
+from mdpkit.jit.clock import working_time
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -35,10 +35,10 @@ def drive(
 ) -> R_co:
     """Run a solver to its end or to the time limit, and return its last solution."""
     check_positive(time_limit, "time_limit", zero=True)
-    began, latest = perf_counter(), None
+    began, latest = working_time(), None
     try:
         for count, latest in enumerate(stages, 1):
-            seconds = perf_counter() - began
+            seconds = working_time() - began
             if progress is not None:
                 progress(Progress(count, latest.error_bound, seconds))
             if time_limit is not None and seconds >= time_limit:

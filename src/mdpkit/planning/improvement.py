@@ -20,7 +20,7 @@ from mdpkit.planning.sweeping import Sweeper
 TINY_MODEL = 30  # states; elimination is then as cheap as a few sweeps
 # What all the rounds of a solve cost, in sweeps of a policy.
 ELIMINATION_COST = 100
-MULTIGRID_COST = 3500
+MULTIGRID_COST = 5000
 FEW = 0.002  # of the states
 BOUNDARY = 4  # so few switches are one boundary moving along a chain
 SPREADING_SWEEPS = 5

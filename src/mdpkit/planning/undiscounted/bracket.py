@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.model.types import Floats, Indices
-from mdpkit.planning.accuracy import Headway, tolerance
+from mdpkit.planning.accuracy import Headway, acceptable, tolerance
 from mdpkit.planning.backup import Bellman
 from mdpkit.planning.bounds import undiscounted_noise
 from mdpkit.planning.graph import UNSET, components, model_graph
@@ -53,7 +53,7 @@ class Bracket:
         self.bellman = Bellman(process.rows, 1.0)
         self.improver = Improver(self.bellman)
         self.steps, self.toll_is_least = max(LONG_EPISODE, 10.0 * process.states), False
-        self.least_size = 0.0
+        self.least_size = self.toll = 0.0
 
     def best(self, guess: Floats) -> Generator[Estimate, None, Estimate]:
         zeros, greedy = np.zeros_like(guess), np.full(len(guess), UNSET, np.uint32)
@@ -80,7 +80,7 @@ class Bracket:
         upper = yield from self._side(estimate.values + tolls, -1, enough, estimate)
         above = math.inf if upper.residual is None else float((upper.values - estimate.values).max())
         if above > enough:
-            above = min(above, (yield from self._above_plateaus(estimate, 100 * enough)))
+            above = min(above, (yield from self._above_plateaus(estimate, enough)))
         return estimate._replace(error=max(above, below) * (1 + 1e-15))
 
     def _side(
@@ -94,7 +94,8 @@ class Bracket:
             least = LEAST_TOLL * undiscounted_noise(self.longest_row, size)
             fitting = max(tolerance(self.tol, size) / self.steps, least)
             if not toll / 2 <= fitting <= toll * 1.2:
-                toll, self.toll_is_least = fitting, fitting == least
+                toll = self.toll = fitting
+                self.toll_is_least = fitting == least
                 bellman.reprice(self.process.rows.rewards - sign * toll)
             backed_up, choices = np.empty_like(values), choices.copy()
             change = bellman.backup(values, backed_up, choices)
@@ -108,26 +109,29 @@ class Bracket:
                 return Side(values, choices, None)
             values = self.improver.improved(values, backed_up, choices, change, toll / 2)
 
-    def _above_plateaus(self, estimate: Estimate, rise: float) -> Generator[Estimate, None, float]:
+    def _above_plateaus(self, estimate: Estimate, enough: float) -> Generator[Estimate, None, float]:
         """How far V* can exceed the estimate.
 
         Where many states are worth the same, a policy can dawdle for aeons and collect the bonus.
         Letting it move freely among them removes that, and cannot lower any value.
         """
         process, values = self.process, estimate.values
-        levels = np.round(values / (self._wanted(values) * (1e-3 if self.steps < math.inf else 1e-5)))
+        enough = max(enough, acceptable(self.tol, values))
+        levels = np.round(values / (enough * (1e-3 if self.steps < math.inf else 1e-5)))
         rows = process.rows
         sources = np.repeat(levels.take(process.pair_states), np.diff(rows.first_transition))
         level_moves = rows._replace(weights=rows.weights * (sources == levels.take(rows.next_states)))
         group = components(model_graph(level_moves)).numbers()
         level = quotient(process, group, np.ones(len(process.leaks), np.bool_)).process
-        relaxed = merged_loops(level, level.loops(level.rows.rewards == 0), None)
+        # So does waiving a cost that is less than the bonus.
+        free = (level.rows.rewards <= 0) & (level.rows.rewards >= -8 * self.toll)
+        relaxed = merged_loops(level, level.loops(free), None)
         group = relaxed.group.take(group)
         guess = np.empty(relaxed.process.states)
         guess[group] = values
         inner = Bracket(relaxed.process, self.longest_row, self.tol)
         inner.steps, inner.least_size = self.steps, self.least_size
-        upper = yield from inner._side(guess, -1, rise, estimate)
+        upper = yield from inner._side(guess, -1, 100 * enough, estimate)
         return math.inf if upper.residual is None else float((upper.values.take(group) - values).max())
 
     def _wanted(self, values: Floats) -> float:

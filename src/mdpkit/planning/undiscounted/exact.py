@@ -11,7 +11,7 @@ from mdpkit.planning.undiscounted.bracket import Estimate
 from mdpkit.planning.undiscounted.loops import Process
 
 MOST_TRANSITIONS = 20_000
-EFFORT = 4e6  # about a few seconds, in operations on numbers of a few machine words
+EFFORT = 2e6  # about a few seconds, in operations on numbers of a few machine words
 
 Row = dict[int, Fraction]
 

@@ -15,7 +15,7 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Flags, Floats
-from mdpkit.planning.accuracy import DEFAULT_TOLERANCE, Reached, tolerance
+from mdpkit.planning.accuracy import Reached, acceptable, tolerance
 from mdpkit.planning.driver import Stage
 from mdpkit.planning.graph import UNSET
 from mdpkit.planning.solution import Solution
@@ -61,8 +61,7 @@ def stages(model: MDP, tol: float | None, values: Floats) -> Iterator[Stage[Solu
     for count, estimate in enumerate(estimates(merged.process, model.longest_row, tol, guess), 1):
         yield _Stage(estimate.error, partial(reached, estimate, count))
     size = float(np.abs(estimate.values).max())
-    # By default, values for which float64 cannot prove six decimals get six digits.
-    result = reached(estimate, count, estimate.error <= (tol or DEFAULT_TOLERANCE * size))
+    result = reached(estimate, count, estimate.error <= acceptable(tol, estimate.values))
     if not result.converged:
         raise result.refusal(tolerance(tol, size or 1.0), "float64 rounding adds up over such long episodes")
     yield result
@@ -72,7 +71,7 @@ def estimates(process: Process, longest_row: int, tol: float | None, guess: Floa
     """The last one is the best that float64, or else rational arithmetic, can prove."""
     best = yield from Bracket(process, longest_row, tol).best(guess)
     small = len(process.rows.weights) <= exact.MOST_TRANSITIONS
-    if small and best.error > tolerance(tol, float(np.abs(best.values).max())):
+    if small and best.error > acceptable(tol, best.values):
         with suppress(exact.TooHard):
             best = yield from exact.ExactProcess(process).solved(best)
     yield best
