@@ -26,7 +26,7 @@ import mdpkit as mk
 from mdpkit.jit import forced
 
 RECORD = Path(__file__).with_name("best_settings.json")
-LIMIT = 12.0  # seconds, after which a peer is stopped
+LIMIT = 10.0  # seconds, after which a peer is stopped
 
 GROUPS = {
     "large": {name: make for name, make in workloads.SUITE.items() if name.endswith("large")},
@@ -118,8 +118,8 @@ def compare(group, name, m, record, options):
     assert np.abs(answer - reference).max() <= 1.5 * tol
     row = f"| {name} | {m.P.shape[1]:,} | {milliseconds(seconds)} "
     candidates = {} if options.ours else settings(group, m)
-    if not options.all_settings and record.get(name) in candidates:
-        candidates = {record[name]: candidates[record[name]]}
+    if record.get(name) in candidates:  # it goes first, so that slower ones are stopped early
+        candidates = {record[name]: candidates[record[name]], **(candidates if options.all_settings else {})}
     best, winner = LIMIT, f"none in {LIMIT:.0f} s"
     for setting, peer in candidates.items():
         result = within(best, partial(peer, m, tol))
