@@ -10,6 +10,7 @@ import pytest
 from mpi4py import MPI
 
 import mdpkit as mk
+from mdpkit.scale.team import Ranks
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import oracle
@@ -83,7 +84,7 @@ def failures():
     with pytest.raises(mk.NotConverged) as refusal:
         mk.solve(grid, comm=COMM, tol=1e-20)
     assert refusal.value.solution.values == pytest.approx(mk.solve(grid).values)
-    with pytest.raises(mk.Interrupted) as stop:
+    with pytest.raises(mk.Interrupted) as stop, Ranks(COMM).together():  # nested, as in the command
         mk.solve(grid, comm=COMM, progress=lambda _: LAST and os.kill(os.getpid(), signal.SIGINT))
     assert stop.value.solution.iterations == 1 and stop.value.solution.model is grid
     check_agrees(mk.solve(grid, comm=COMM), mk.solve(grid))  # the communicator is still usable

@@ -59,6 +59,8 @@ class Team:
 
 
 class Ranks(Team):
+    interrupted = False  # of the process, since one team's block may lie within another's
+
     def __init__(self, comm: Any) -> None:
         if not hasattr(comm, "Iallgather"):
             raise ModelError(
@@ -66,7 +68,6 @@ class Ranks(Team):
             )
         self.comm, self.rank, self.size = comm, comm.Get_rank(), comm.Get_size()
         self.answer, self.answers = np.zeros(2 + MOST_NUMBERS), np.zeros((self.size, 2 + MOST_NUMBERS))
-        self.interrupted = False
         self.ending: BaseException | None = None  # once set, no other rank will answer
 
     @contextmanager
@@ -108,7 +109,7 @@ class Ranks(Team):
     def _roll_call(self, purpose: Purpose, error: BaseException | None = None) -> None:
         if self.ending is not None:
             raise self.ending
-        self.answer[:2] = purpose, self.interrupted
+        self.answer[:2] = purpose, Ranks.interrupted
         _wait(self.comm.Iallgather(self.answer, self.answers))
         purposes, interrupts = self.answers[:, :2].T.tolist()
         if Purpose.FAILED in purposes:
@@ -119,7 +120,7 @@ class Ranks(Team):
             self.ending = ModelError("the ranks are out of step; all must make the same calls")
             raise self.ending
         if any(interrupts):
-            self.interrupted = False
+            Ranks.interrupted = False
             raise KeyboardInterrupt
 
     def _passable(self, error: BaseException) -> BaseException:
@@ -134,11 +135,12 @@ class Ranks(Team):
         if not usual or threading.current_thread() is not threading.main_thread():
             yield
             return
-        signal.signal(signal.SIGINT, lambda *_: setattr(self, "interrupted", True))
+        signal.signal(signal.SIGINT, lambda *_: setattr(Ranks, "interrupted", True))
         try:
             yield
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+            Ranks.interrupted = False
 
 
 def team_of(comm: Any) -> Team:
