@@ -19,6 +19,7 @@ MACHINE = "machine.csv --discount 0.95"
 def command(capsys, monkeypatch, examples):
     """Runs a command line in the examples' folder, and gives its status, output and messages."""
     monkeypatch.chdir(examples)
+    monkeypatch.setattr(progress, "DELAY", 1e4)  # so that a slow machine prints the same messages
 
     def command(line, *more):
         try:
@@ -163,3 +164,32 @@ def test_long_work_shows_progress_and_ctrl_c_the_bound_reached(command, tmp_path
     status, _, messages = command("solve circle --discount 0.999999 --method vi -o", tmp_path / "out.csv")
     assert status == 130 and "solving: step" in messages and "the error bound had reached" in messages
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("text", [".6", "0,6", "60%", "3/5"])
+def test_a_setting_takes_numbers_as_people_type_them(command, text):
+    typed, plain = (command(f"solve tiger --horizon 3 --json --set accuracy={x}") for x in (text, "0.6"))
+    assert typed[0] == 0 and json.loads(typed[1])["lower"] == json.loads(plain[1])["lower"]
+
+
+def test_a_start_cell_is_not_a_decimal_comma(command):
+    assert "at the start (1,2)" in command("solve walker --set start=1,2")[1]
+
+
+def test_gamma_is_the_discount(command):
+    assert command("solve machine.csv --gamma 0.95") == command(f"solve {MACHINE}")
+
+
+def test_an_unknown_name_shows_what_a_gymnasium_id_looks_like(command):
+    assert "FrozenLake-v1" in command("solve frozenlake")[2]
+
+
+def test_a_plan_says_which_step_it_shows(command):
+    assert "the first of 12 steps" in command("solve machine.csv --horizon 12")[1]
+
+
+@pytest.mark.parametrize("study", ["robot", "hazard", "drift", "circle", "walker"])
+def test_a_study_asks_for_a_missing_discount_by_its_option(command, tmp_path, study):
+    (room := tmp_path / "room.toml").write_text('map = "S.G"')
+    status, _, message = command(f"study {study} --world", room, "--out", tmp_path)
+    assert status == 2 and message.endswith("room.toml has no discount; give --discount (such as 0.95)\n")

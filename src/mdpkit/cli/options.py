@@ -47,7 +47,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str | None = N
         "or a Gymnasium id",
     )
     add = parser.add_argument_group("the model").add_argument
-    add("--discount", type=number, metavar="G", help="from 0 to 1; replaces the file's")
+    add("--discount", "--gamma", type=number, metavar="G", help="from 0 to 1; replaces the file's")
     add("--start", metavar="STATE", help="the state in which episodes begin")
     add("--set", action="append", type=_setting, metavar="KEY=VALUE", help="change a grid or world: slip=0.2")
     add("--terminal", action="extend", nargs="+", metavar="STATE", help="a table's terminal states")
@@ -133,7 +133,9 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
             raise ModelError(f"the world {name} cannot take these settings: {error}") from None
     if is_gymnasium_id(name):
         return mk.from_gymnasium(name, **options)
-    hint = suggestion(name, _world_names()) or f"; the worlds are {', '.join(_world_names())}"
+    hint = suggestion(name, _world_names()) or (
+        f"; the worlds are {', '.join(_world_names())}. A Gymnasium id ends in its version: FrozenLake-v1"
+    )
     raise ModelError(f"there is no file or world called {name!r}{hint}")
 
 
@@ -152,4 +154,8 @@ def _setting(text: str) -> tuple[str, Any]:
             "value"
         ]
     except tomllib.TOMLDecodeError:
+        pass
+    try:
+        return key, value if key == "start" else number(value)  # a start such as 1,2 is a cell
+    except argparse.ArgumentTypeError:
         return key, value

@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 from mdpkit.cli.options import number, whole_number
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
+from mdpkit.formats.files import load
 from mdpkit.studies import NAMES
 
 PARSERS = {int: whole_number, float: number, str: str}
@@ -57,8 +58,15 @@ def _write(name: str, place: str, args: argparse.Namespace) -> Any:
     )
     with progress_line(args) as show:
         show(place)
+        _check_discount(settings)
         report = module.study(settings, lambda heading: show(f"{place}: {heading}"))
         return report.save(os.path.join(args.out, name))
+
+
+def _check_discount(settings: Any) -> None:
+    path = getattr(settings, "world", None)
+    if path and settings.discount is None and getattr(load(path), "discount", 1) is None:
+        raise ModelError(f"{path} has no discount; give --discount (such as 0.95)")
 
 
 def _module(name: str) -> Any:

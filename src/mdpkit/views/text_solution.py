@@ -110,6 +110,8 @@ def _summary(solution: Solution) -> str:
 def _verdict(solution: Solution) -> str:
     model, lines = solution.model, []
     word = "gain" if solution.gain is not None else "cost" if model.minimize else "value"
+    if (horizon := getattr(solution, "horizon", 0)) > 1:
+        lines.append(f"The actions are for the first of {horizon:,} steps; later ones may differ.")
     if model.given_start is not None:
         starts = np.flatnonzero(model.start)
         where = printable(model.states[starts[0]]) if len(starts) == 1 else f"over {len(starts):,} states"
