@@ -252,3 +252,30 @@ def test_a_bad_name_is_refused_before_any_work(name, capsys):
     with pytest.raises(SystemExit):
         main(["simulate", "hazard", "--plot", name])
     assert not capsys.readouterr().out
+
+
+def test_a_run_on_an_environment_is_drawn_on_the_models_map():
+    env = gymnasium.make("FrozenLake-v1")
+    lake, run = mk.from_gymnasium(env), mk.learn(env, discount=0.9, steps=200, initial="random", seed=0)
+    heat, wedges, visits = Figure().subplots(3)
+    plot.values(lake, run, policy=True, ax=heat)
+    plot.q_values(lake, run, ax=wedges)
+    plot.visits(lake, run, ax=visits)
+    assert heat.images[-1].get_array().ravel().tolist() == run.values.tolist()
+    assert plot.data(wedges)["Q-value"] == run.q[~lake.terminal].ravel().tolist()
+    assert plot.data(visits)["visits"] == run.state_visits.tolist()
+    with pytest.raises(mk.ModelError, match="other states"):
+        plot.values(mk.gridworld("\n".join(["...."] * 4)), run)
+
+
+def test_a_heat_map_tells_the_goal_from_the_holes(ax):
+    plot.values(mk.solve(mk.from_gymnasium("FrozenLake-v1", discount=0.9)), ax=ax)
+    on_top = [each for each in ax.artists if each.zorder > ax.images[-1].zorder]
+    assert [each.places.round().tolist() for each in on_top if each.texts == ["+1"]] == [[[3, 0]]]
+
+
+def test_sweeps_beside_rounds_are_called_iterations(ax, machine):
+    plot.convergence(mk.iterate(machine, mk.ValueIteration(1)), ax=ax)
+    assert ax.get_xlabel() == "sweep"
+    plot.convergence(mk.iterate(machine, mk.PolicyIteration()), ax=ax)
+    assert ax.get_xlabel() == "iteration"

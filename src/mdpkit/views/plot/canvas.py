@@ -87,6 +87,15 @@ def paint(ax: Axes, model: MDP, by_state: Floats, colours: ScalarMappable) -> No
     cover(ax, model, by_state, cmap=colours.cmap, norm=colours.norm, zorder=1)
 
 
+def tag_endings(ax: Axes, model: MDP, inks: Sequence[str]) -> None:
+    """Write under a terminal cell's number what entering it pays, since a goal and a pit are both worth 0."""
+    if model.layout.grid.reward_on == "entry":
+        for _, _, states, tag in _special_cells(model, only_terminals=True):
+            if tag:
+                x, y = positions(model, states)
+                ax.add_artist(Labels(x, y - 0.27, [tag] * len(x), [inks[state] for state in states], 0.4))
+
+
 def add_key(ax: Axes, model: MDP, only_terminals: bool = False) -> None:
     handles: list[Artist] = []
     if model.layout.walls.any():

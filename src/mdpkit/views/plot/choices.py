@@ -12,7 +12,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Flags, Floats
 from mdpkit.model.validation import as_floats
 from mdpkit.views.plot import canvas, style
-from mdpkit.views.plot.subjects import chosen_pairs, model_of, positions, state_columns, value_word
+from mdpkit.views.plot.subjects import chosen_pairs, model_of, positions, source_of, state_columns, value_word
 
 # Shapes that point right, in a cell of side 1 around (0, 0).
 ARROW = [(-0.36, 0.07), (0, 0.07), (0, 0.25), (0.4, 0), (0, -0.25), (0, -0.07), (-0.36, -0.07)]
@@ -97,7 +97,8 @@ def _fills(ax: Axes, model: MDP, blocks: canvas.Blocks) -> Any:
 
 def _pair_values(subject: Any, q: Any) -> Floats:
     model = model_of(subject)
-    if q is None and getattr(subject, "pair_values", None) is not None:
+    subject, q = source_of(subject, q)
+    if q is None and model_of(subject) is model and getattr(subject, "pair_values", None) is not None:
         return subject.pair_values  # type: ignore[no-any-return]
     if q is None and (q := getattr(subject, "q", None)) is None:
         raise ModelError(f"this {type(subject).__name__} has no Q-values; give a solution, or a table too")

@@ -58,7 +58,8 @@ def convergence(
     """The max-norm change of each step of `iterate` on a log scale, and where the policy settles."""
     course = steps if isinstance(steps, History) else history(steps)
     unit = "sweep" if getattr(course.last, "kind", "sweep") == "sweep" else "round"
-    ax = style.chart(ax, unit, "max-norm change")
+    mixed = ax is not None and ax.get_xlabel() not in ("", unit)  # sweeps beside rounds
+    ax = style.chart(ax, "iteration" if mixed else unit, "max-norm change")
     made = course.iterations > 0
     colour = _line(ax, label, (unit, "max-norm change"), course.iterations[made], course.changes[made])
     _log_scale(ax)

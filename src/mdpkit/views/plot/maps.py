@@ -10,7 +10,15 @@ from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import Floats
 from mdpkit.views.plot import canvas, choices, style
-from mdpkit.views.plot.subjects import by_state, chosen_pairs, model_of, positions, state_columns, value_word
+from mdpkit.views.plot.subjects import (
+    by_state,
+    chosen_pairs,
+    model_of,
+    positions,
+    source_of,
+    state_columns,
+    value_word,
+)
 
 
 def world(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -44,6 +52,8 @@ def values(
     limits, colours: the ends of the colour scale, and the name of a Matplotlib colour map.
     digits: of the number that each cell of a small grid shows; 0 for none.
     """
+    if policy is True and (source := source_of(subject, numbers)[0]) is not subject:
+        policy = source
     model, numbers = model_of(subject), by_state(subject, numbers, "values")
     label, shades = label or value_word(model), canvas.colour_scale(numbers, scale, limits, colours)
     chosen = None if policy is False else chosen_pairs(subject, None if policy is True else policy)
@@ -64,6 +74,7 @@ def values(
         texts, inks = style.short_numbers(numbers, digits), canvas.ink_on(shades, numbers)
         texts = [text.replace("nan", "") for text in texts]
         ax.add_artist(canvas.Labels(*positions(model), texts, inks, 0.8 if chosen is None else 0.62))
+        canvas.tag_endings(ax, model, inks)
     style.record(ax, state_columns(model) | {label: numbers})
     if chosen is not None:
         choices.arrows(ax, model, chosen)
@@ -91,7 +102,8 @@ def grey(subject: Any, numbers: Any = None, *, ax: Axes | None = None, **options
 
 def visits(subject: Any, counts: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
     """How often a simulation or a learning run was in each state. The options are those of `values`."""
-    counts = by_state(subject, counts, "state_visits" if hasattr(subject, "state_visits") else "visits")
+    source, _ = source_of(subject, counts)
+    counts = by_state(subject, counts, "state_visits" if hasattr(source, "state_visits") else "visits")
     seen = counts[np.isfinite(counts) & (counts > 0)]
     uneven = len(seen) and seen.max() > 100 * seen.min()
     look: dict[str, Any] = {"label": "visits", "colours": "magma", "scale": "log" if uneven else "linear"}

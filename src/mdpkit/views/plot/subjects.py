@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.policy import pair_chances
 from mdpkit.model.types import Flags, Floats
@@ -26,9 +27,19 @@ def model_of(subject: Any) -> MDP:
     return model  # type: ignore[no-any-return]
 
 
+def source_of(subject: Any, given: Any) -> tuple[Any, Any]:
+    """The result and the array to draw from. A result given after a model is drawn on that model."""
+    if not isinstance(given, Displayed):
+        return subject, given
+    if list(model_of(given).states) != list(model_of(subject).states):
+        raise ModelError(f"this {type(given).__name__} has other states than the model, or another order")
+    return given, None
+
+
 def by_state(subject: Any, given: Any, attribute: str) -> Floats:
-    """The numbers given, or else the subject's own."""
+    """The numbers given, which may be a result's, or else the subject's own."""
     states = model_of(subject).states
+    subject, given = source_of(subject, given)
     if given is None and (given := getattr(subject, attribute, None)) is None:
         raise ModelError(
             f"a {type(subject).__name__} has no {attribute.replace('_', ' ')}; "
