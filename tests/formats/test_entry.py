@@ -188,3 +188,18 @@ def test_envs_that_the_table_does_not_describe():
     env.unwrapped.P[3][1] = [(1.0, 16, 0, False)]
     with pytest.raises(mk.ModelError, match="state 3, action 1"):
         mk.from_gymnasium(env)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "remedy"),
+    [
+        (lambda: mk.from_arrays(np.zeros((2, 1)), np.eye(2)[None]), "transitions first"),
+        (lambda: mk.load("pump.csv", gamma=0.9), "called `discount`"),
+        (lambda: mk.from_table([{"state": "a", "action": "go", "a": 1, "cost": 0}]), "one row for each"),
+        (lambda: mk.from_gymnasium("FrozenLake-v1", map_name="5x5"), "does not know '5x5'"),
+        (lambda: mk.solve(gym.make("FrozenLake-v1")), r"an environment; make one with mk.from_gymnasium\("),
+    ],
+)
+def test_a_newcomers_mistake_gets_its_remedy(mistake, remedy):
+    with pytest.raises(mk.ModelError, match=remedy):
+        mistake()

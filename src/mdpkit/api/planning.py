@@ -199,10 +199,10 @@ def _check_model(model: object) -> None:
     if isinstance(model, POMDP):
         raise ModelError("this needs an MDP; for a POMDP use solve or simulate, or give its hidden model.mdp")
     if not isinstance(model, MDP):
-        raise ModelError(
-            f"this needs an MDP, but was given a {type(model).__name__}; "
-            "make one with mk.load, mk.from_arrays, mk.from_gymnasium or the like"
-        )
+        given, makers = f"a {type(model).__name__}", "mk.load, mk.from_arrays, mk.from_gymnasium or the like"
+        if hasattr(model, "observation_space"):
+            given, makers = "an environment", "mk.from_gymnasium(env, discount=...)"
+        raise ModelError(f"this needs an MDP, but was given {given}; make one with {makers}")
 
 
 def _check_request(model: object, request: Request) -> None:

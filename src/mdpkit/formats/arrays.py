@@ -35,10 +35,14 @@ def from_arrays(
     """
     if layout not in LAYOUTS:
         raise ModelError(f"layout is {layout!r}; it must be 'ass' for P[a][s, s'] or 'sas' for P[s, a, s']")
-    P = _as_stack(P, "P")
+    P, R = _as_stack(P, "P"), _as_stack(R, "R")
     shape = _shape(P)
+    if len(shape) < 3 and len(_shape(R)) == 3:
+        raise ModelError(
+            f"P has shape {shape} and R {_shape(R)}; give the transitions first, then the rewards"
+        )
     states, actions = _sizes(shape, layout)
-    rewards = _rewards(_as_stack(R, "R"), shape, states, actions, layout)
+    rewards = _rewards(R, shape, states, actions, layout)
     try:
         return from_pairs(
             _by_pair(P, layout),

@@ -120,4 +120,5 @@ def _check_path(path: Any) -> None:
 def _check_options(options: dict[str, Any], known: tuple[str, ...] = ()) -> None:
     for name in options:
         if name not in known:
-            raise ModelError(f"the option `{name}` does not apply to this kind of file")
+            hint = "; the discount is called `discount`" if name in ("gamma", "beta") else ""
+            raise ModelError(f"the option `{name}` does not apply to this kind of file{hint}")

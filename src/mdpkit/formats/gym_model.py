@@ -61,7 +61,9 @@ def make_env(name: str, settings: dict[str, Any]) -> Any:
         raise ModelError("this needs Gymnasium: pip install 'mdpkit[gymnasium]'") from None
     try:
         return gymnasium.make(name, **settings)
-    except (gymnasium.error.Error, TypeError, KeyError) as error:
+    except KeyError as error:
+        raise ModelError(f"cannot make {name}: it does not know {error}") from None
+    except (gymnasium.error.Error, TypeError) as error:
         raise ModelError(f"cannot make {name}: {error}") from None
 
 

@@ -72,7 +72,10 @@ class Schema(NamedTuple):
         needed = ", ".join(self.required).replace("reward", "reward or cost")
         seen = ", ".join(repr(str(heading)[:30]) for heading in header[:12])
         name = "'reward' or 'cost'" if role == "reward" else repr(role)
-        hint = "; if this is a log of steps, use mk.estimate or --log" if role == "probability" else ""
+        hint = {
+            "probability": "; if this is a log of steps, use mk.estimate or --log",
+            "next_state": "; if this is a matrix, rewrite it with one row for each transition",
+        }.get(role, "")
         return f"there is no {name} column among {seen}; the header must name {needed}{hint}"
 
 
