@@ -71,7 +71,6 @@ class Bellman:
         self.policy_work = self.states * (2 + len(rows.weights) // len(rows.rewards))
         self.leads = Leads(rows, can_end, wanted=self.shared is None)
         self._packed: Packed | None = None
-        self._follows = 0
 
     def backup(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write T `values` to `out`, and each state's greedy pair to `choices`."""
@@ -88,11 +87,8 @@ class Bellman:
 
     def follow(self, values: Floats, out: Floats, choices: Indices) -> Change:
         """Write to `out` the backup of `values` under the policy that takes the pairs in `choices`."""
-        self._follows += 1
-        # Packing takes memory, which a huge model gets only if it is swept for long.
-        if self._packed is None and (self.states < 2_000_000 or self._follows > 24):
-            self._packed = room_to_pack(self.rows)
-        arguments = self.rows, self.discount, self._packed or UNPACKED, values, out, choices
+        self._packed = self._packed or room_to_pack(self.rows)
+        arguments = self.rows, self.discount, self._packed, values, out, choices
         return _combined(in_parallel(_follow, self.states, self.policy_work, *arguments))
 
     def reprice(self, rewards: Floats) -> None:

@@ -10,6 +10,7 @@ from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.graph import UNSET
 
 LEAST_TRANSITIONS = 100_000  # a smaller model is in the cache anyway
+MOST_SHARE, MOST_BYTES = 8, 100e6  # a larger copy is made only if it is at most this part of the model
 WIDEST = 64  # a longer row is read at full speed where it is
 
 
@@ -30,7 +31,8 @@ def room_to_pack(rows: Rows) -> Packed:
     states, transitions = len(rows.first_pair) - 1, len(rows.weights)
     worthwhile = transitions >= LEAST_TRANSITIONS and len(rows.rewards) >= 3 * states
     width = int(_longest(rows.first_transition)) if worthwhile else 0
-    if not 0 < width <= min(WIDEST, transitions / states / 2):
+    affordable = max(transitions / MOST_SHARE, min(transitions / 2, MOST_BYTES / 12))
+    if not (0 < width <= WIDEST and states * width <= affordable):
         return UNPACKED
     pairs, size = np.full(states, UNSET, np.uint32), states * width
     return Packed(width, pairs, np.empty(states), np.empty(size, np.uint32), np.empty(size))
