@@ -14,13 +14,13 @@ import statistics
 import tracemalloc
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import peers
 import undiscounted
 import untuned
 import workloads
+from timing import timed
 
 import mdpkit as mk
 from mdpkit.jit import forced
@@ -70,12 +70,7 @@ def ours(m, tol, average=False):
 
 def fastest(run, seconds=1.0):
     """The least time of as many runs as fit in `seconds`, and the answer."""
-    times = []
-    while sum(times) < seconds:
-        began = perf_counter()
-        answer = run()
-        times.append(perf_counter() - began)
-    return min(times), answer
+    return timed(run, repeats=10_000, budget=seconds)
 
 
 def within(limit, run):

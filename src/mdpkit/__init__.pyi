@@ -85,6 +85,7 @@ from .simulation.result import Simulation as Simulation
 from .views import plot as plot
 from .views.findings import contrast as contrast
 from .views.report import Report as Report
+from .views.text_solution import solution_text as solution_text
 from .worlds.grid import Cell as Cell, Grid as Grid
 from .worlds.gridworld import gridworld as gridworld
 from .worlds.walls import with_wall_sensor as with_wall_sensor

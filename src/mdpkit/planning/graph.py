@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import kernel
+from mdpkit.model.ragged import spans
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Floats, Indices, Integers, read_only
 
@@ -53,7 +54,7 @@ def policy_graph(rows: Rows, choices: Indices) -> Graph:
 def entries(graph: Graph) -> tuple[Integers, Integers, Floats]:
     """The source, target and weight of each edge."""
     lengths = graph.end.astype(np.intp) - graph.begin
-    edges = np.arange(lengths.sum()) + np.repeat(graph.end - lengths.cumsum(), lengths)
+    edges = spans(graph.begin, lengths)
     sources = np.repeat(np.arange(len(lengths)), lengths)
     return sources, graph.targets[edges].astype(np.intp), graph.weights[edges]
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpkit.jit import kernel
 from mdpkit.model.mdp import MDP
+from mdpkit.model.ragged import owners
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Floats, Indices, read_only
 from mdpkit.model.validation import row_sums
@@ -48,7 +49,7 @@ class Process:
 
     @cached_property
     def pair_states(self) -> Indices:
-        return np.repeat(np.arange(self.states, dtype=np.uint32), np.diff(self.rows.first_pair))
+        return owners(self.rows.first_pair)
 
     @cached_property
     def arrivals(self) -> Arrivals:

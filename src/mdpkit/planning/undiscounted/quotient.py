@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import in_parallel, kernel
+from mdpkit.model.ragged import starts
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Floats, Indices, read_only
 from mdpkit.planning.graph import UNSET
@@ -61,17 +62,11 @@ def quotient(
         origin = np.pad(origin, front, constant_values=UNSET)
         endings, lengths = np.pad(endings, front, constant_values=1.0), np.pad(lengths, front)
     order = np.argsort(owners, kind="stable")
-    origin, first_transition = origin.take(order), _starts(lengths.take(order))
+    origin, first_transition = origin.take(order), starts(lengths.take(order))
     next_states, weights = np.empty(first_transition[-1], np.uint32), np.empty(first_transition[-1])
     in_parallel(_copy, len(origin), len(weights), rows, group, origin, first_transition, next_states, weights)
-    arrays = _starts(np.bincount(owners)), first_transition, next_states, weights, rewards.take(order)
+    arrays = starts(np.bincount(owners)), first_transition, next_states, weights, rewards.take(order)
     return Quotient(Process(Rows(*map(read_only, arrays)), endings.take(order)), group, origin)
-
-
-def _starts(lengths: np.ndarray) -> Indices:
-    starts = np.zeros(len(lengths) + 1, np.uint32)
-    np.cumsum(lengths, out=starts[1:], dtype=np.uint32)
-    return starts
 
 
 @kernel
