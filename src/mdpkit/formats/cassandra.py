@@ -162,7 +162,7 @@ def _split_states(
     taken = np.argsort(state, kind="stable")[spans(starts(lengths)[origin], lengths[origin])]
     moves = [action[taken], np.repeat(np.arange(len(origin)), lengths[origin]), target[kind.ravel()][taken]]
     order = np.argsort(rows := acted * len(origin) + target)
-    which, signals = np.nonzero(table := kinds[order, 2:])
+    which, signals = np.nonzero(table := kinds[order, 2:].astype(np.float64))
     return origin, moves, chances[taken], rows[order][which], signals, table[which, signals]
 
 

@@ -78,7 +78,7 @@ def _blind_values(dynamics: Dynamics, actions: range, tol: float | None) -> Floa
         rewards=dynamics.rewards.reshape(-1, states)[actions.start : actions.stop].mean(axis=0),
         first_transition=starts(np.bincount(sources, minlength=states)),
         next_states=np.concatenate((dynamics.next_states[moves], ending)).astype(np.uint32)[order],
-        probabilities=np.concatenate((chances, lost[ending]))[order],
+        probabilities=np.concatenate((chances, lost[ending]), dtype=np.float64)[order],
         ends=order >= len(chances),
         discount=dynamics.discount,
     )

@@ -251,7 +251,7 @@ class Blocks(NamedTuple):
         live, actions = model.pair_actions >= 0, len(model.actions)
         bins = self.of_state[model.pair_states] * actions + model.pair_actions * live
         sums = np.bincount(bins, np.where(live, by_pair, 0.0), len(self.centres) * actions)
-        return sums.reshape(-1, actions)
+        return np.asarray(sums, np.float64).reshape(-1, actions)
 
     def explain(self, ax: Axes, what: str) -> None:
         if self.side > 1:

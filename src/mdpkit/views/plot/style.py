@@ -100,7 +100,7 @@ def record(ax: Axes, columns: Mapping[str, Any]) -> None:
 def data(drawing: Axes | Figure) -> dict[str, list[Any]]:
     """The numbers that these functions drew on one axes or a whole figure, as tidy columns."""
     panels = [ax for ax in (drawing.axes if isinstance(drawing, Figure) else [drawing]) if ax in _drawn]
-    tables = [
+    tables: list[dict[str, Any]] = [
         ({"panel": ax.get_title() or number} if len(panels) > 1 else {})
         | {heading: column() if callable(column) else column for heading, column in table.items()}
         for number, ax in enumerate(panels, 1)
