@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 WORK_PER_THREAD = 150_000  # below this, waking a thread costs more than it gives
-
+HEAD_START = 80_000  # the work that the calling thread does while the others wake
 
 _sharers = 1
 
@@ -60,7 +60,8 @@ def in_parallel(kernel: Kernel[..., R], count: int, work: int, *args: Any) -> li
     if work < 2 * WORK_PER_THREAD:
         return [run(0, count, *args)]
     parts = min(thread_count(), work // WORK_PER_THREAD)
-    first, *rest = pairwise(count * part // parts for part in range(parts + 1))
+    ahead = count * HEAD_START // work
+    first, *rest = pairwise([0, *(ahead + (count - ahead) * part // parts for part in range(1, parts + 1))])
     others = [_pool(os.getpid()).submit(run, *span, *args) for span in rest]
     return [run(*first, *args), *(other.result() for other in others)]
 

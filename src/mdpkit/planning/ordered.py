@@ -43,7 +43,7 @@ def wavefront(
     if from_below:
         values.fill(min(float(rows.rewards.min()), 0.0) / (1 - discount))
         _solve_self_loops(rows, discount, np.append(np.flatnonzero(~seen), order[:peaks]), values)
-    while tail < count and forced <= 2 + tail // 2:
+    while tail < count and forced <= tail // 3:
         tail, head, rushed = _advance(
             rows, discount, order, layers[: count + 1], values, precision, tail, head
         )
@@ -126,7 +126,7 @@ def _advance(
 ) -> tuple[int, int, int]:
     """Move the band of layers from `tail` up to `head` for a while. Also counts the layers left unsettled."""
     count, rushed, work = len(layers) - 1, 0, 0
-    while tail < count and work < 2_000_000 and rushed <= 2:
+    while tail < count and work < 2_000_000 and not rushed:
         head, calm = head + 1, tail
         for layer in range(tail, min(head, count)):
             change = _settle(rows, discount, 0.0, order[layers[layer] : layers[layer + 1]], values)
