@@ -28,3 +28,8 @@ def expectation(rows: Rows, pair: int, values: Floats) -> float:
     for entry in range(low + 4, high):
         total += rows.weights[entry] * values[rows.next_states[entry]]
     return total
+
+
+def span_of(low: float, high: float, can_end: bool) -> float:
+    """How far apart two rows' expectations can be, of numbers from `low` to `high`. An ending counts as 0."""
+    return max(high, 0) - min(low, 0) if can_end else high - low

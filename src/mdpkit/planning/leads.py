@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.model.rows import Rows
+from mdpkit.model.rows import Rows, span_of
 from mdpkit.model.types import ROUNDOFF, Floats, Indices
 
 LEAST_TRANSITIONS = 100_000
@@ -40,7 +40,7 @@ class Leads:
                 self.values = np.zeros(len(values))
             self.values -= values
             low, high = float(self.values.min()), float(self.values.max())
-            span = max(high, 0) - min(low, 0) if self.can_end else high - low
+            span = span_of(low, high, self.can_end)
             self.size += max(high, -low)
             self.values[:] = values
             drift = self.leaders.drift + span + self.rounding * self.size

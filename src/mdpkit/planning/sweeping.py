@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mdpkit.jit import kernel, vectorized
+from mdpkit.model.rows import span_of
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.backup import Bellman, Change
 
@@ -64,9 +65,7 @@ class Sweeper:
 
     def _span(self, change: Change) -> float:
         """The part of a change that the error bound depends on."""
-        if self.bellman.can_end:
-            return max(change.high, 0) - min(change.low, 0)
-        return change.high - change.low
+        return span_of(change.low, change.high, self.bellman.can_end)
 
 
 @kernel

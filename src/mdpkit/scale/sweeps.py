@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from mdpkit.model.rows import span_of
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.backup import Change
 from mdpkit.scale.krylov import bicgstab
@@ -75,6 +76,4 @@ class SweepingImprover:
         return (out, change) if self._span(change) < span else None
 
     def _span(self, change: Change) -> float:
-        if self.operator.can_end:
-            return max(change.high, 0) - min(change.low, 0)
-        return change.high - change.low
+        return span_of(change.low, change.high, self.operator.can_end)
