@@ -22,6 +22,6 @@ class NotConverged(RuntimeError):
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped the work. `solution` is the result so far, with its true bound."""
 
-    def __init__(self, solution: Any) -> None:
+    def __init__(self, solution: Any = None) -> None:
         super().__init__()
         self.solution = solution

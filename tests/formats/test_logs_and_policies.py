@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import mdpkit as mk
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.policy import as_policy
 
 
 def outcomes(model):
@@ -112,7 +112,7 @@ def machine(examples):
 )
 def test_policy_files(machine, tmp_path, name, text, chances):
     (tmp_path / name).write_text(text)
-    assert pair_chances(machine, mk.read_policy(tmp_path / name, machine)).tolist() == chances
+    assert as_policy(machine, mk.read_policy(tmp_path / name, machine)).probabilities.tolist() == chances
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".npz"])
@@ -121,7 +121,10 @@ def test_a_saved_solution_is_a_policy(tmp_path, suffix, world):
     model, path = world(), tmp_path / f"solution{suffix}"
     solution = mk.solve(model)
     mk.save(solution, path)
-    assert (pair_chances(model, mk.read_policy(path, model)) == pair_chances(model, solution)).all()
+    assert (
+        as_policy(model, mk.read_policy(path, model)).probabilities
+        == as_policy(model, solution).probabilities
+    ).all()
 
 
 @pytest.mark.parametrize(

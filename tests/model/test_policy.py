@@ -1,11 +1,9 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import mdpkit as mk
-from mdpkit.model.policy import chosen_pairs, pair_chances
+from mdpkit.model.policy import as_policy
 
 
 def corridor(state_names=("a", "b", "c", "end")):
@@ -35,26 +33,26 @@ def corridor(state_names=("a", "b", "c", "end")):
         pd.DataFrame({"right": [1, 1], "left": [0, 0]}, index=["b", "a"]),
         lambda state: "right",
         [[0, 1, 0]] * 3 + [[0, 0, 0]],
-        SimpleNamespace(policy=np.array([1, 1, 1, -1])),
+        mk.evaluate(corridor().with_discount(0.5), "right"),
     ],
 )
 def test_ways_to_write_one_policy(policy):
-    chances = pair_chances(corridor(), policy)
+    chances = as_policy(corridor(), policy).probabilities
     assert chances.tolist() == [0, 1, 1, 0, 1, 1]
-    assert chosen_pairs(corridor(), chances).tolist() == [1, 2, 4, 5]
+    assert as_policy(corridor(), policy).pairs.tolist() == [1, 2, 4, 5]
 
 
 def test_stochastic_policies():
     rounded = {"a": {"left": 0.4999, "right": 0.4999}, "b": {"right": 0.5, "jump": 0.5}}
     for policy in ("uniform", rounded):
-        chances = pair_chances(corridor(), policy)
+        chances = as_policy(corridor(), policy).probabilities
         assert chances.tolist() == [0.5, 0.5, 0.5, 0.5, 1, 1]
-        assert chosen_pairs(corridor(), chances) is None
+        assert as_policy(corridor(), policy).pairs is None
 
 
 def test_another_models_solution_goes_by_names():
-    other = SimpleNamespace(model=corridor(("b", "a", "c", "end")), policy=np.array([2, 0, 1, -1]))
-    assert pair_chances(corridor(), other).tolist() == [1, 0, 0, 1, 1, 1]
+    other = mk.evaluate(corridor(("b", "a", "c", "end")).with_discount(0.5), np.array([2, 0, 1, -1]))
+    assert as_policy(corridor(), other).probabilities.tolist() == [1, 0, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -77,4 +75,4 @@ def test_another_models_solution_goes_by_names():
 )
 def test_bad_policies_name_the_cause(policy, message):
     with pytest.raises(mk.ModelError, match=message):
-        pair_chances(corridor(), policy)
+        mk.evaluate(corridor(), policy)

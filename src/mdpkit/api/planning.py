@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Never, overload
 
 from mdpkit.errors import Interrupted, ModelError, NotConverged
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.names import suggestion
+from mdpkit.model.parsing import state_values
+from mdpkit.model.policy import as_policy
 from mdpkit.model.pomdp import POMDP
 from mdpkit.planning import textbook
 from mdpkit.planning.driver import Progress, drive
@@ -15,7 +17,6 @@ from mdpkit.planning.evaluation import Evaluation, chain_of, evaluate_plan, eval
 from mdpkit.planning.explain import Explanation, explanation
 from mdpkit.planning.horizon import HorizonSolution
 from mdpkit.planning.request import Request
-from mdpkit.planning.settings import state_values
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.textbook import (
     Method,
@@ -52,6 +53,7 @@ def solve(  # type: ignore[misc]
     comm: Any = None,
     checkpoint: Any = None,
     checkpoint_every: float | None = None,
+    **unknown: Never,
 ) -> Solution | BeliefSolution:
     """Optimal values and a policy, with max|values - V*| <= `error_bound` proven.
 
@@ -70,14 +72,22 @@ def solve(  # type: ignore[misc]
     A POMDP gets a policy over beliefs, and `lower` and `upper` bounds on its value at the start. They
     are within `tol` of each other unless the time limit comes first, by default at 30 seconds.
     """
+    for name in unknown:
+        if name in ("discount", "gamma", "beta"):
+            raise ModelError(
+                f"the discount belongs to the model: solve model.with_discount({unknown[name]!r})"
+            )
+        raise ModelError(f"solve has no option {name!r}{suggestion(name, (*Request._fields,))}")
     at_scale = any(option is not None for option in (store, comm, checkpoint, checkpoint_every))
     if isinstance(model, POMDP):
         from mdpkit.pomdp import solving as belief_solver
 
         if at_scale or initial_values is not None:
             raise ModelError("a POMDP is solved on one process, with no checkpoint or warm start")
-        if criterion not in ("total", "discounted") or terminal_values is not None:
-            raise ModelError("a POMDP is solved for its total reward, with no terminal_values")
+        if criterion not in ("total", "discounted") or terminal_values is not None or all_steps:
+            raise ModelError(
+                "a POMDP is solved for its total reward; leave out criterion, terminal_values and all_steps"
+            )
         return belief_solver.solve(model, method, tol, horizon, time_limit, progress)
     request = Request(
         method, tol, horizon, terminal_values, all_steps, criterion, time_limit, progress
@@ -119,6 +129,9 @@ def evaluate(model: MDP, policy: Any, method: Method | None = None, **options: A
     The `options` are those of `solve`, such as `horizon`.
     """
     model = _whole(model)
+    policy = getattr(policy, "plan", None) or policy
+    if options.get("all_steps"):
+        raise ModelError("an evaluation has only its first step's values; leave out all_steps")
     if isinstance(policy, HorizonSolution):
         if method is not None or options not in ({}, {"horizon": policy.horizon}):
             raise ModelError(
@@ -126,7 +139,7 @@ def evaluate(model: MDP, policy: Any, method: Method | None = None, **options: A
                 "to repeat its first step's policy, evaluate solution.policy"
             )
         return evaluate_plan(model, policy)
-    chances = pair_chances(model, policy)
+    chances = as_policy(model, policy).probabilities
     if method is None and not options and model.discount not in (None, 1):
         method = PolicyIteration()  # with no choice to make, this is one exact evaluation
     try:
@@ -146,7 +159,7 @@ def explain(subject: Any, state: Any, values: Any = None) -> Explanation:
         subject = solve(subject)
     model = _whole(getattr(subject, "model", subject))
     if values is not None:
-        return explanation(model, state, state_values(model, values, "values"))
+        return explanation(model, state, state_values(model.states, values, "values"))
     ahead = getattr(subject, "next_values", subject.values)
     return explanation(model, state, ahead, getattr(subject, "gain", None))
 
@@ -165,8 +178,9 @@ def simulate(
     """Sample episodes of a policy, in any form that `evaluate` takes.
 
     An episode begins at `start` (a state or a distribution; by default the model's). It ends when the
-    model ends it, at one of the states in `until`, or after `max_steps`: by default 1,000, or the
-    horizon of a finite-horizon solution. With no `seed`, one is drawn and kept in the result.
+    model ends it, at one of the states in `until`, or after `max_steps`: by default enough
+    for the discount, or the horizon of a finite-horizon solution.
+    With no `seed`, one is drawn and kept in the result.
     Paths are kept for the first two million steps; `paths=True` keeps all, and `False` none.
 
     A POMDP's policy is its solution, a function from a belief to an action, or one action.

@@ -25,7 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("episodes").add_argument
     add("--policy", default="optimal", help="optimal (the default), uniform, an action, or a file")
     add("--episodes", type=whole_number, default=1000, metavar="N", help="(default: 1,000)")
-    add("--max-steps", type=whole_number, metavar="N", help="cut episodes off after N steps (default: 1,000)")
+    add(
+        "--max-steps",
+        type=whole_number,
+        metavar="N",
+        help="cut episodes off after N steps (default: to suit the discount)",
+    )
     add("--horizon", type=whole_number, metavar="N", help="follow the optimal plan for N steps")
     add("--until", action="extend", nargs="+", metavar="STATE", help="stop on reaching one of these")
     add("--seed", type=whole_number, metavar="N", help="(default: a new one, which is shown)")
@@ -61,6 +66,8 @@ def _policy(model: Any, args: argparse.Namespace) -> Any:
     if args.policy != "optimal":
         if args.horizon is not None:
             raise ModelError("--horizon makes its own policy; to limit the steps of yours, use --max-steps")
+        if args.tol is not None or args.time_limit is not None:
+            raise ModelError("--tol and --time-limit are for finding the optimal policy; leave them out")
         return policy_from_text(args.policy, model)
     if model.discount is None and args.horizon is None:
         raise ModelError(

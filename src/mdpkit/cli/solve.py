@@ -107,6 +107,8 @@ def solution_data(solution: Solution) -> dict[str, Any]:
         "method": solution.method,
         "iterations": solution.iterations,
     }
+    if isinstance(solution, mk.HorizonSolution):
+        data["horizon"] = solution.horizon
     if solution.gain is not None:
         data["gain"] = dict(zip(states, solution.gain.tolist(), strict=True))
     return data

@@ -64,7 +64,9 @@ def solved(model: POMDP, args: argparse.Namespace, method: QMDP | None = None) -
         return mk.solve(
             model,
             method,
-            progress=lambda at: show(
+            progress=None
+            if method
+            else lambda at: show(
                 f"solving: gap {upper_bound(at.error_bound)}" if at.error_bound < float("inf") else "solving"
             ),
             **given_options(args, SOLVER_OPTIONS),

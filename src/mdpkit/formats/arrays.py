@@ -7,8 +7,11 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
+from mdpkit.model.labels import aligned, is_labelled, labels_of
 from mdpkit.model.mdp import MDP
+from mdpkit.model.names import Names
 from mdpkit.model.pairs import as_csr, from_pairs
+from mdpkit.model.parsing import Start, StateSet
 from mdpkit.model.types import MAX_TRANSITIONS, Floats, Integers, read_only
 from mdpkit.model.validation import as_floats
 
@@ -22,8 +25,8 @@ def from_arrays(
     discount: float | None = None,
     layout: str = "ass",
     minimize: bool = False,
-    terminal: Iterable[Hashable] = (),
-    start: Any = None,
+    terminal: StateSet = None,
+    start: Start = None,
     state_names: Iterable[Hashable] | None = None,
     action_names: Iterable[Hashable] | None = None,
 ) -> MDP:
@@ -31,10 +34,13 @@ def from_arrays(
 
     `R` has a reward for each state, is a (states, actions) table, or is laid out like `P` with one
     for each transition. A pair's reward of -inf (a cost of +inf) makes it unavailable. The states in
-    `terminal` end the episode and are worth 0.
+    `terminal` end the episode and are worth 0. pandas objects are aligned by label, and their labels
+    become the names.
     """
     if layout not in LAYOUTS:
         raise ModelError(f"layout is {layout!r}; it must be 'ass' for P[a][s, s'] or 'sas' for P[s, a, s']")
+    if any(is_labelled(part) for array in (P, R) for part in _layers(array)):
+        P, R, state_names, action_names = _by_label(P, R, layout, state_names, action_names)
     P, R = _as_stack(P, "P"), _as_stack(R, "R")
     shape = _shape(P)
     if len(shape) < 3 and len(_shape(R)) == 3:
@@ -64,6 +70,35 @@ def from_arrays(
         raise
 
 
+def _layers(array: Any) -> list[Any]:
+    return list(array) if isinstance(array, list | tuple) else [array]
+
+
+def _by_label(P: Any, R: Any, layout: str, *given: Iterable[Hashable] | None) -> tuple[Any, ...]:
+    """P and R with their series and data frames in one order, and the names of the states and actions."""
+    rows = 0 if layout == "ass" else 1  # whether a layer's rows are states or actions
+    labels: tuple[list[Any], list[Any]] = [], []
+    stacks = [array for array in (P, R) if isinstance(array, list | tuple)]
+    for layer in (layer for stack in stacks for layer in stack if np.ndim(layer) == 2):
+        labels[rows].extend(labels_of(layer, 0) or ())
+        labels[0].extend(labels_of(layer, 1) or ())
+    sizes = [max(np.shape(layer)[-1] for layer in _layers(P)), np.shape(_layers(P)[0])[0] if rows else len(P)]
+    names = []
+    for axis, kind in enumerate(("state", "action")):
+        found = dict.fromkeys(labels[axis] or labels_of(R, axis) or range(sizes[axis]))
+        listed = list(found if given[axis] is None else given[axis])  # type: ignore[arg-type]
+        names.append(Names.checked(listed, len(listed), kind))
+
+    def in_order(array: Any, what: str) -> Any:
+        if not isinstance(array, list | tuple):
+            return aligned(array, what, *names) if what == "R" else array
+        if any(np.ndim(layer) == 1 for layer in array):  # a row for each state
+            return [aligned(layer, what, names[1]) for layer in array]
+        return [aligned(layer, what, names[rows], names[0], fill=0) for layer in array]
+
+    return in_order(P, "P"), in_order(R, "R"), *names
+
+
 def _is_sparse(array: Any) -> bool:
     return hasattr(array, "tocsr")
 
@@ -73,7 +108,8 @@ def _as_stack(array: Any, what: str) -> Any:
     if _is_sparse(array):
         if array.ndim < 3:
             return array
-        array = [array.tocoo()[layer] for layer in range(array.shape[0])]
+        rows, size = array.reshape(-1, array.shape[-1]).tocsr(), array.shape[1]
+        array = [rows[first : first + size] for first in range(0, rows.shape[0], size)]
     if isinstance(array, np.ndarray) and array.dtype == object and array.ndim == 1:
         array = list(array)
     if not (isinstance(array, list | tuple) and any(map(_is_sparse, array))):

@@ -1,6 +1,7 @@
 """A model from Python functions, over the states that can be reached."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -9,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.formats.float_states import check_no_twins
+from mdpkit.model.labels import is_labelled
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.transitions import from_transitions
-from mdpkit.model.validation import checked_discount
+from mdpkit.model.validation import NEGLIGIBLE, checked_discount
 from mdpkit.planning.settings import check_count
 
 MAX_STATES = 1_000_000
@@ -33,7 +36,8 @@ def from_function(
     """A model of every state that can be reached from `start`. States and actions are any hashable values.
 
     `outcomes(state, action)` returns or yields `(next_state, probability, reward)`, with a fourth item
-    `True` where the episode ends. `actions` is a list, or a function from a state to its actions.
+    `True` where the episode ends. A reward of -inf (a cost of inf) makes the action unavailable.
+    `actions` is a list, or a function from a state to its actions.
     `start` is a state, a list of equally likely states, or a mapping from states to chances. A state is
     terminal, and worth 0, if it has no actions or if `terminal`, a collection or a test, holds it.
     """
@@ -42,8 +46,9 @@ def from_function(
         raise ModelError(f"outcomes must be a function of a state and an action that gives {FORM}")
     check_count(max_states, "max_states")
     chances = _start_chances(start)
-    search = _Search(outcomes, int(max_states))
+    search = _Search(outcomes, int(max_states), np.inf if minimize else -np.inf)
     search.run(list(chances), _actions_function(actions), _terminal_test(terminal, next(iter(chances))))
+    check_no_twins(search.states)
     lengths = np.diff(search.pair_ends, prepend=0)
     ends = np.zeros(len(search.next_states), bool)
     ends[search.endings] = True
@@ -65,8 +70,10 @@ def from_function(
 class _Search:
     """Breadth first. A state that is only ever entered as the episode ends is not expanded."""
 
-    def __init__(self, outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]], max_states: int) -> None:
-        self.outcomes, self.max_states = outcomes, max_states
+    def __init__(
+        self, outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]], max_states: int, never: float
+    ) -> None:
+        self.outcomes, self.max_states, self.never = outcomes, max_states, never
         self.max_transitions = TRANSITIONS_PER_STATE * max(max_states, MAX_STATES)
         self.states: dict[Any, int] = {}
         self.actions: dict[Any, int] = {}
@@ -86,8 +93,14 @@ class _Search:
             if (count < 64 or count % 256 == 0) and _length(state) > longest:
                 raise ModelError(f"the states keep growing, still after {count:,} of them; bound their size")
             if not is_terminal(state):
-                for action in actions_of(state):
+                pairs, actions = len(self.pair_ends), actions_of(state)
+                for action in actions:
                     self._add_pair(state, action)
+                if actions and len(self.pair_ends) == pairs:
+                    raise ModelError(
+                        f"state {state!r}: every action pays {self.never}, so none is available; "
+                        "give it one that is, or make the state `terminal`"
+                    )
         if not self.pair_ends:
             raise ModelError("every start state is terminal or has no actions")
 
@@ -96,15 +109,19 @@ class _Search:
         before, given = len(next_states), self.outcomes(state, action)
         if not isinstance(given, Iterable) or isinstance(given, Mapping):
             raise ModelError(f"state {state!r}, action {action!r}: got {given!r}, not a list of {FORM}")
+        known, queued = len(states), len(self.queue)
         for count, outcome in enumerate(given):
             if count > self.max_states and count > MAX_STATES:
                 raise ModelError(f"state {state!r}, action {action!r}: the outcomes never end")
             try:
                 successor, chance, reward, ends = outcome if len(outcome) == 4 else (*outcome, False)
-                if not 0 <= chance <= 1.005:
+                if not -NEGLIGIBLE <= chance <= 1.005:
                     raise ValueError("the probability must be from 0 to 1")
-                if chance == 0:
+                if chance <= 0:
                     continue
+                if reward == self.never:
+                    self._forget(before, known, queued)
+                    return
                 position = states.get(successor)
                 self.probabilities.append(chance)
                 self.rewards.append(reward)
@@ -131,6 +148,15 @@ class _Search:
         self.pair_actions.append(self.actions.setdefault(action, len(self.actions)))
         self.pair_ends.append(len(next_states))
 
+    def _forget(self, transitions: int, states: int, queued: int) -> None:
+        """Go back to these counts, from before a pair that has turned out to be unavailable."""
+        del self.next_states[transitions:], self.probabilities[transitions:], self.rewards[transitions:]
+        del self.endings[bisect_left(self.endings, transitions) :]
+        self.unexpanded.update(self.states[state] for state in self.queue[queued:])
+        del self.queue[queued:]
+        while len(self.states) > states:
+            self.unexpanded.discard(self.states.popitem()[1])
+
     def _add_state(self, state: Any, ends: bool) -> int:
         position = self.states[state] = len(self.states)
         if position >= self.max_states:
@@ -142,6 +168,7 @@ class _Search:
         return position
 
     def _too_many(self, limit: str, state: Any) -> ModelError:
+        check_no_twins(self.states)
         return ModelError(
             f"more than {limit} can be reached, lately {repr(state)[:200]}; "
             "bound the states if they have no end, or raise max_states"
@@ -156,6 +183,7 @@ def _length(state: Any) -> float:
 
 
 def _start_chances(start: Any) -> dict[Any, Any]:
+    start = start.to_dict() if is_labelled(start) else start
     try:
         if isinstance(start, list | set | range):
             distinct = dict.fromkeys(start)
@@ -194,4 +222,7 @@ def _terminal_test(terminal: Any, start: Any) -> Callable[[Any], Any]:
         return {terminal}.__contains__
     if isinstance(terminal, tuple) and terminal and isinstance(start, tuple):
         return {terminal, *terminal}.__contains__  # one state, or a tuple of them
-    return set(terminal).__contains__
+    listed = list(terminal)
+    if listed and not isinstance(start, bool) and all(isinstance(item, bool | np.bool_) for item in listed):
+        raise ModelError("terminal is a mask, but the states have no order yet; list them, or give a test")
+    return set(listed).__contains__

@@ -13,7 +13,7 @@ from mdpkit.formats.sources import read_table, suffix_of
 from mdpkit.formats.table import Table
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.names import Names
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.policy import as_policy
 from mdpkit.model.types import Integers
 
 POLICY = Schema(("state", "action"), ("probability",))
@@ -34,7 +34,7 @@ def read_policy(path: FilePath, model: MDP) -> Any:
         else:
             table = _json_table(path) if suffix_of(path) == ".json" else read_table(path, POLICY)
             policy = _from_table(table, model)
-        pair_chances(model, policy)
+        _ = as_policy(model, policy).at(0).probabilities  # which checks it
     return policy
 
 

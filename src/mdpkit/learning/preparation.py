@@ -17,8 +17,9 @@ from mdpkit.learning.rule import default_alpha, default_explore, learns_values, 
 from mdpkit.learning.run import Run
 from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy
 from mdpkit.learning.temporal import ExpectedSarsa, GreedyTD, QLearning
-from mdpkit.model.mdp import MDP, start_distribution
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import start_distribution
+from mdpkit.model.policy import as_policy
 from mdpkit.model.types import Floats
 from mdpkit.model.validation import as_floats, checked_discount
 from mdpkit.planning.greedy import optimum_by_state
@@ -130,9 +131,9 @@ def behaviour(rule: Any, explore: Any, policy: Any, frame: MDP) -> tuple[Any, Fl
         explore = default_explore(rule)
     uniform = isinstance(policy, str) and policy == "uniform" and policy not in frame.actions
     if uniform or isinstance(explore, Uniform):
-        return Uniform(), pair_chances(frame, "uniform")
+        return Uniform(), as_policy(frame, "uniform").probabilities
     if policy is not None:
-        return None, pair_chances(frame, policy)
+        return None, as_policy(frame, policy).probabilities
     if predicts(rule):
         raise ModelError(
             f"{type(rule).__name__} predicts the values of a given policy and has no Q to explore with; "

@@ -14,6 +14,8 @@ from mdpkit.learning.environment import outline
 from mdpkit.learning.scoring import Judge, Scores
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
+from mdpkit.model.names import Names
+from mdpkit.model.parsing import Result
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
 from mdpkit.planning.greedy import optimum_by_state
 
@@ -27,7 +29,7 @@ class Path(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimate(Displayed):
+class Estimate(Result, Displayed):
     """What a learner believed at one moment, in the order of `states` and `actions`.
 
     A rule that only predicts has no Q and no policy: they are None.
@@ -44,6 +46,14 @@ class Estimate(Displayed):
     def frame(self) -> MDP:
         """The model, or a stand-in with an environment's states and actions."""
         return outline(self.spaces) if self.model is None else self.model
+
+    @property
+    def states(self) -> Names:
+        return self.frame.states
+
+    @property
+    def actions(self) -> Names:
+        return self.frame.actions
 
     @cached_property
     def q(self) -> Floats | None:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.policy import as_policy
 from mdpkit.model.types import Flags, Floats, Integers
 from mdpkit.planning import automatic
 from mdpkit.planning.driver import drive
@@ -70,7 +70,7 @@ class Judge:
 
     def worth(self, policy: Any) -> float:
         """A policy's value from the start. With no discount, one that may lose for ever is infinitely bad."""
-        model, chances = self.model, pair_chances(self.model, policy)
+        model, chances = self.model, as_policy(self.model, policy).probabilities
         chain = chain_of(model, chances)
         if model.discount == 1:
             moves = transition_matrix(chain, chain.rows.weights)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model import validation
 from mdpkit.model.display import Displayed
 from mdpkit.model.names import Names
+from mdpkit.model.parsing import Start, start_distribution
 from mdpkit.model.ragged import owners
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
@@ -22,60 +23,109 @@ NO_ACTION = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MDP(Displayed):
-    """An immutable finite Markov decision process. Make one with `load` or a `from_...` function.
-
-    A *pair* is a state with one of its actions. State `s` owns the pairs from `first_pair[s]` up to
-    `first_pair[s + 1]`, in the order of `actions`, and pair `i` owns the transitions from
-    `first_transition[i]` up to `first_transition[i + 1]`. A successor may be listed twice, with
-    different rewards.
-
-    A terminal state has one pair, with `NO_ACTION` and no transitions, whose reward is the state's
-    value. An episode ends on reaching such a state, or on a transition marked in `ends`, after which
-    nothing is paid.
-    """
+class Specification:
+    """What every form of a model has: all but its transitions, which may be computed or held elsewhere."""
 
     states: Names
     actions: Names
-    first_pair: Indices
-    pair_actions: Integers
-    rewards: Floats  # expected, by pair; these are costs if `minimize`
-    first_transition: Indices
-    next_states: Indices
-    probabilities: Floats
-    transition_rewards: Floats | None = None  # what a sample pays, if not the pair's reward
-    ends: Flags | None = None
     discount: float | None = None
     minimize: bool = False
     given_start: Floats | None = None
     layout: Any = None  # how to draw a grid world
-    notes: tuple[str, ...] = ()  # repairs made to the input
-    longest_row: int = field(init=False)
-    has_terminals: bool = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.__dict__.update(validation.checked_fields(self))
-
-    def with_discount(self, discount: float | None) -> MDP:
+    def with_discount(self, discount: float | None) -> Self:
         """The same model with another discount. The arrays are shared."""
         return self._with(discount=validation.checked_discount(discount))
 
-    def with_start(self, start: Any) -> MDP:
-        """The same model started from a state, a mapping from states to chances, or an array of them."""
+    def with_start(self, start: Start) -> Self:
+        """The same model started from a state, a mapping from states to probabilities, or an array."""
         changed = self._with(given_start=start_distribution(start, self.states))
         changed.__dict__.pop("start", None)
         return changed
 
-    def available(self, state: Any) -> list[Any]:
+    def available(self, state: Hashable) -> list[Any]:
         """The actions that can be taken in a state."""
-        pairs = self.pairs_of(self.states.index(state))
-        return [self.actions[a] for a in self.pair_actions[pairs].tolist() if a != NO_ACTION]
+        actions, _ = self.transitions_from(self.states.index(state))
+        return [self.actions[action] for action in actions.tolist() if action != NO_ACTION]
 
-    def always(self, action: Any) -> dict[Any, Any]:
+    def always(self, action: Hashable) -> dict[Any, Any]:
         """The policy that takes this action wherever it is available, and elsewhere the first that is."""
         self.actions.index(action)
-        menus = ((state, self.available(state)) for state in self.states)
-        return {state: action if action in menu else menu[0] for state, menu in menus if menu}
+        choices = ((state, self.pairs.available(state)) for state in self.states)
+        return {state: action if action in among else among[0] for state, among in choices if among}
+
+    def transitions_from(self, position: int) -> tuple[Integers, Rows]:
+        """The actions of one state, and their transitions."""
+        model = self.stored()
+        own, rows = model.pairs_of(position), model.rows
+        first = np.array([0, own.stop - own.start], np.uint32)
+        part = rows._replace(first_transition=rows.first_transition[own.start :], rewards=rows.rewards[own])
+        return model.pair_actions[own], part._replace(first_pair=read_only(first))
+
+    def stored(self) -> MDP:
+        """The whole model in memory."""
+        raise ModelError(
+            "this needs the model's transitions, which are spread over MPI ranks, were not saved, or are "
+            "known only to an environment; load or make the whole model"
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """The fields of a `Specification`, for making another form of this model."""
+        return {each.name: getattr(self, each.name) for each in fields(Specification)}
+
+    @property
+    def pairs(self) -> StateActionPairs:
+        """The model with its pairs listed, which may mean storing it."""
+        return self.stored()
+
+    @property
+    def sign(self) -> float:
+        """Multiplies this model's numbers into ones to maximise, and back."""
+        return -1.0 if self.minimize else 1.0
+
+    @cached_property
+    def terminal(self) -> Flags:
+        """Which states are terminal."""
+        pairs = self.pairs
+        return read_only(pairs.pair_actions[pairs.first_pair[:-1]] < 0)
+
+    @cached_property
+    def start(self) -> Floats:
+        """The probability of starting in each state: as given, or uniform over the non-terminal ones."""
+        if self.given_start is not None:
+            return self.given_start
+        if self.terminal.all():
+            raise ModelError("every state is terminal; a model needs a state with an action")
+        return read_only(~self.terminal / np.count_nonzero(~self.terminal))
+
+    def _with(self, **changes: object) -> Self:
+        changed = copy(self)
+        changed.__dict__.update(changes)
+        changed.__dict__.pop("_stored", None)
+        return changed
+
+    def __repr__(self) -> str:
+        size = f"{len(self.next_states):,} transitions, " if isinstance(self, MDP) else ""
+        return (
+            f"{type(self).__name__}({len(self.states):,} states, {len(self.actions):,} actions, {size}"
+            f"discount={self.discount}, {'minimising cost' if self.minimize else 'maximising reward'})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StateActionPairs(Specification):
+    """A specification that lists the available actions, which is all that a table of Q-values needs.
+
+    A *pair* is a state with one of its actions. State `s` owns the pairs from `first_pair[s]` up to
+    `first_pair[s + 1]`, in the order of `actions`. A terminal state has one pair, with `NO_ACTION`.
+    """
+
+    first_pair: Indices
+    pair_actions: Integers
+
+    def available(self, state: Hashable) -> list[Any]:
+        pairs = self.pairs_of(self.states.index(state))
+        return [self.actions[a] for a in self.pair_actions[pairs].tolist() if a != NO_ACTION]
 
     def pairs_of(self, position: int) -> slice:
         """The pairs of the state at this position."""
@@ -95,9 +145,41 @@ class MDP(Displayed):
         return table
 
     @property
-    def sign(self) -> float:
-        """Multiplies this model's numbers into ones to maximise, and back."""
-        return -1.0 if self.minimize else 1.0
+    def pairs(self) -> Self:
+        return self
+
+    @cached_property
+    def pair_states(self) -> Indices:
+        """The state of each pair."""
+        return read_only(owners(self.first_pair))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MDP(StateActionPairs, Displayed):
+    """An immutable finite Markov decision process. Make one with `load` or a `from_...` function.
+
+    Pair `i` owns the transitions from `first_transition[i]` up to `first_transition[i + 1]`. A successor
+    may be listed twice, with different rewards.
+
+    A terminal state's one pair has no transitions, and its reward is the state's value. An episode ends
+    on reaching such a state, or on a transition marked in `ends`, after which nothing is paid.
+    """
+
+    rewards: Floats  # expected, by pair; these are costs if `minimize`
+    first_transition: Indices
+    next_states: Indices
+    probabilities: Floats
+    transition_rewards: Floats | None = None  # what a sample pays, if not the pair's reward
+    ends: Flags | None = None
+    notes: tuple[str, ...] = ()  # repairs made to the input
+    longest_row: int = field(init=False)
+    has_terminals: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(validation.checked_fields(self))
+
+    def stored(self) -> Self:
+        return self
 
     @property
     def can_end(self) -> bool:
@@ -105,54 +187,8 @@ class MDP(Displayed):
         return self.has_terminals or self.ends is not None
 
     @cached_property
-    def terminal(self) -> Flags:
-        """Which states are terminal."""
-        return read_only(self.pair_actions[self.first_pair[:-1]] < 0)
-
-    @cached_property
-    def start(self) -> Floats:
-        """The chance of starting in each state: as given, or uniform over the non-terminal ones."""
-        if self.given_start is not None:
-            return self.given_start
-        return read_only(~self.terminal / np.count_nonzero(~self.terminal))
-
-    @cached_property
-    def pair_states(self) -> Indices:
-        """The state of each pair."""
-        return read_only(owners(self.first_pair))
-
-    @cached_property
     def rows(self) -> Rows:
         """The model as planners see it: rewards to maximise, and no weight on what ends an episode."""
         weights = self.probabilities if self.ends is None else read_only(self.probabilities * ~self.ends)
         rewards = read_only(0.0 - self.rewards) if self.minimize else self.rewards
         return Rows(self.first_pair, self.first_transition, self.next_states, weights, rewards)
-
-    def _with(self, **changes: Any) -> MDP:
-        changed = copy(self)
-        changed.__dict__.update(changes)
-        return changed
-
-    def __repr__(self) -> str:
-        return (
-            f"MDP({len(self.states):,} states, {len(self.actions):,} actions, "
-            f"{len(self.next_states):,} transitions, discount={self.discount}, "
-            f"{'minimising cost' if self.minimize else 'maximising reward'})"
-        )
-
-
-def start_distribution(start: Any, states: Names) -> Floats | None:
-    """Chances by state, from one state's name, a mapping from names to chances, or an array."""
-    if start is None:
-        return None
-    if isinstance(start, list | np.ndarray) or (isinstance(start, tuple) and start not in states):
-        if np.ndim(start) == 1 and len(start) == len(states):
-            return validation.checked_start(validation.as_floats(start, "start"), states)
-        if not isinstance(start, tuple):
-            raise ModelError(
-                f"start needs a chance for each of the {len(states)} states, or one state's name"
-            )
-    chances = np.zeros(len(states))
-    for name, chance in start.items() if isinstance(start, Mapping) else [(start, 1.0)]:
-        chances[states.index(name)] += validation.as_floats(chance, "start")
-    return validation.checked_start(chances, states)

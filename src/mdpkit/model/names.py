@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.types import Integers
 
 SUGGESTION_POOL = 20_000  # names searched for a near miss; more would delay the error
 
@@ -43,7 +45,7 @@ class Names(Sequence[Any]):
     def find(self, name: Any) -> int | None:
         """The position of `name`, or None."""
         if isinstance(self.items, range):
-            whole = isinstance(name, int | np.integer)
+            whole = isinstance(name, int | np.integer) or (isinstance(name, float) and name.is_integer())
             return self.items.index(int(name)) if whole and int(name) in self.items else None
         try:
             return self._positions.get(name)
@@ -64,6 +66,15 @@ class Names(Sequence[Any]):
         if text.isdecimal() and len(text) < 20 and int(text) in self:
             return int(text)
         return self[self.index(self._by_text.get(text, text))]
+
+    def positions_of(self, names: Sequence[Any]) -> Integers:
+        """The position of each of `names`, or -1. A name from a file matches the one that prints as it."""
+        if self == names:
+            return np.arange(len(self))
+        found = [self.find(name) for name in names]
+        if found.count(None) == len(found) and len(self._by_text) == len(self):
+            found = [self.find(self._by_text.get(str(name).strip(), name)) for name in names]
+        return np.array([-1 if position is None else position for position in found], np.int64)
 
     def listed(self, names: Any) -> list[Any]:
         """The names in an option that takes one name or several."""
@@ -95,7 +106,7 @@ class Names(Sequence[Any]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Sequence):
             return NotImplemented
-        return len(self) == len(other) and all(a == b for a, b in zip(self, other, strict=True))
+        return self is other or (len(self) == len(other) and all(map(operator.eq, self, other)))
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, islice(self, 12)))

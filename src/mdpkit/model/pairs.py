@@ -9,11 +9,13 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
-from mdpkit.model.mdp import MDP, start_distribution
+from mdpkit.model.labels import aligned, is_labelled, labels_of
+from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
+from mdpkit.model.parsing import Start, StateSet, start_distribution, state_mask
 from mdpkit.model.transitions import from_transitions
-from mdpkit.model.types import MAX_TRANSITIONS, Floats, Indices, Integers, read_only
-from mdpkit.model.validation import as_floats
+from mdpkit.model.types import MAX_TRANSITIONS, Flags, Floats, Indices, Integers, read_only
+from mdpkit.model.validation import as_floats, row_sums
 
 MAX_ACTIONS = 2**31 - 1
 
@@ -26,8 +28,8 @@ def from_pairs(
     *,
     discount: float | None = None,
     minimize: bool = False,
-    terminal: Iterable[Hashable] = (),
-    start: Any = None,
+    terminal: StateSet = None,
+    start: Start = None,
     state_names: Iterable[Hashable] | None = None,
     action_names: Iterable[Hashable] | None = None,
     copy: bool = True,
@@ -37,24 +39,32 @@ def from_pairs(
     `R` has a reward for each row, or is shaped like `P` with one for each transition. A reward of
     -inf (a cost of +inf) makes the pair unavailable. The states in `terminal` end the episode and are
     worth 0, whatever rows they have. With `copy=False` the model shares arrays that are already in
-    CSR form and sorted by state and action; they must not be changed afterwards.
+    CSR form and sorted by state and action, and makes them read-only.
     """
+    if is_labelled(P) and P.ndim == 2:
+        state_names = labels_of(P, 1) if state_names is None else list(state_names)
+        axes = Names(P.index, "row"), Names.checked(state_names, len(state_names or P.columns), "state")
+        if P.index.is_unique:
+            R, states, actions = (aligned(each, "a column", *axes) for each in (R, states, actions))
+        P = aligned(P.reset_index(drop=True), "P", Names(range(len(P))), axes[1], fill=0)
+    elif is_labelled(states) and states.index.is_unique:
+        R, actions = (aligned(each, "a column", Names(states.index, "row")) for each in (R, actions))
     matrix = as_csr(P, "P")
     pairs, state_count = matrix.shape
     states, actions = _as_positions(states, "states", pairs), _as_positions(actions, "actions", pairs)
     names = Names.checked(state_names, state_count, "state")
-    terminals = [names.index(name) for name in terminal]
+    terminals = [] if terminal is None else np.flatnonzero(state_mask(names, terminal, "terminal")).tolist()
     if state_count > pairs + len(terminals):
         idle = names[_first_missing(states, terminals)]
         raise ModelError(
             f"P has {state_count:,} columns but only {pairs:,} rows, so state {idle!r} "
             "has no action; give it a row, or list it in `terminal`"
         )
+    never = np.inf if minimize else -np.inf
     rewards = _as_rewards(R, matrix)
     by_pair = np.ndim(R) == 1
     first_pair, pair_actions = np.zeros(state_count + 1, np.uint32), np.empty(pairs, np.int32)
-    never = np.inf if minimize else -np.inf
-    checked = read_only(rewards if by_pair else np.zeros(pairs))
+    checked = read_only(rewards if by_pair else np.where(_unavailable(R, rewards, matrix, never), never, 0.0))
     parts = in_parallel(
         _group_by_state, pairs, 2 * pairs, states, actions, checked, never, first_pair, pair_actions
     )
@@ -69,7 +79,7 @@ def from_pairs(
     if regular and by_pair and not terminals and all(top < action_count for _, top in parts):
         first_pair[-1] = pairs
         own: Any = np.array if copy else np.asarray
-        return MDP(
+        model = MDP(
             states=names,
             actions=labels,
             first_pair=first_pair,
@@ -81,6 +91,9 @@ def from_pairs(
             given_start=start_distribution(start, names),
             **settings,
         )
+        if not copy:
+            _freeze(matrix.data, matrix.indices, matrix.indptr, rewards)
+        return model
 
     _check_pairs(states, actions, names, labels)
     kept = (checked != never) & ~np.isin(states, terminals)
@@ -94,7 +107,7 @@ def from_pairs(
         action=np.repeat(actions[kept], lengths[kept]),
         next_state=matrix.indices[entries],
         probability=as_floats(matrix.data, "P")[entries],
-        reward=np.repeat(rewards[kept], lengths[kept]) if by_pair else rewards[entries],
+        reward=np.repeat(rewards[kept], lengths[kept]) if by_pair else _paid(rewards, matrix)[entries],
         start=start,
         **settings,
     )
@@ -139,6 +152,29 @@ def _as_rewards(R: Any, matrix: Any) -> Floats:
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     lookup = R.tocsr() if hasattr(R, "tocsr") else rewards
     return as_floats(lookup[rows, matrix.indices], "R").ravel()
+
+
+def _unavailable(R: Any, rewards: Floats, matrix: Any, never: float) -> Flags:
+    """The pairs that can be paid `never` on a transition, or that have it in `R` and no transition."""
+    possible = matrix.data > 0
+    unavailable = row_sums(((rewards == never) & possible).astype(float), matrix.indptr) > 0
+    empty = np.flatnonzero(row_sums(possible.astype(float), matrix.indptr) == 0)
+    table = R.tocsr() if hasattr(R, "tocsr") else as_floats(R, "R")
+    unavailable[empty] = np.asarray((table[empty] == never).sum(axis=1)).ravel() > 0
+    return unavailable
+
+
+def _paid(rewards: Floats, matrix: Any) -> Floats:
+    """The rewards of transitions, without the infinities of those that cannot happen."""
+    return np.where(np.isinf(rewards) & (matrix.data <= 0), 0.0, rewards)
+
+
+def _freeze(*arrays: object) -> None:
+    """Make these arrays, and those that they are views of, read-only."""
+    for array in arrays:
+        while isinstance(array, np.ndarray):
+            array.setflags(write=False)
+            array = array.base
 
 
 def _unsigned(indices: Integers) -> Indices:

@@ -21,8 +21,9 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model import pomdp_validation
 from mdpkit.model.display import Displayed
-from mdpkit.model.mdp import MDP, start_distribution
+from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
+from mdpkit.model.parsing import start_distribution
 from mdpkit.model.pomdp_dynamics import Dynamics, dynamics_of, reward_table
 from mdpkit.model.ragged import entries_by_row
 from mdpkit.model.types import Floats, Indices, read_only

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.labels import aligned, is_labelled, labels_of
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.pairs import as_csr
@@ -32,6 +33,18 @@ def with_sensor(mdp: MDP, sensor: Any, *, observations: Iterable[Hashable] | Non
         return _from_readings(mdp, _as_function(mdp, sensor), observations)
     if callable(sensor):
         return _from_readings(mdp, sensor, observations)
+    frames = sensor if isinstance(sensor, list | tuple) else [sensor]
+    if any(map(is_labelled, frames)):
+        if observations is None:
+            observations = (
+                dict.fromkeys(label for frame in frames for label in labels_of(frame, 1) or ()) or None
+            )
+        observations = None if observations is None else list(observations)
+        columns = Names(
+            range(np.shape(frames[0])[1]) if observations is None else observations, "observation"
+        )
+        arrays = [aligned(frame, "the sensor", mdp.states, columns, fill=0) for frame in frames]
+        sensor = arrays if frames is sensor else arrays[0]
     return _from_matrices(mdp, sensor, observations)
 
 

@@ -12,7 +12,14 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.pomdp_dynamics import arrival_rows
 from mdpkit.model.ragged import owners
 from mdpkit.model.types import Floats, read_only
-from mdpkit.model.validation import WORTH_TELLING, rounding_allowance, row_sums, stored_arrays, sum_slack
+from mdpkit.model.validation import (
+    WORTH_TELLING,
+    rounding_allowance,
+    row_sums,
+    stored_arrays,
+    sum_slack,
+    without_negative_zeros,
+)
 
 if TYPE_CHECKING:
     from mdpkit.model.pomdp import POMDP
@@ -67,6 +74,7 @@ def _is_well_formed(model: POMDP) -> bool:
 def _rescaled(model: POMDP) -> tuple[Floats, tuple[str, ...]]:
     """Make each row sum to 1 where rounding explains the gap. One that is never used may be empty."""
     mdp, first, chances, notes = model.mdp, model.first_signal, model.signal_chances, model.sensor_notes
+    chances = without_negative_zeros(chances)
     if not (valid := (chances >= 0) & (chances <= 2)).all():
         entry = int(valid.argmin())
         raise ModelError(

@@ -6,8 +6,9 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
-from mdpkit.model.mdp import MDP, NO_ACTION, start_distribution
+from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.names import Names
+from mdpkit.model.parsing import start_distribution
 from mdpkit.model.types import MAX_TRANSITIONS, Flags, Floats, Indices, Integers, read_only
 
 UNSORTED = -1

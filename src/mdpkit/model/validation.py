@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 LARGEST_REWARD = 1e290  # leaves room to add them up without overflow
 WORTH_TELLING = 1e-7  # smaller gaps in a sum come from float32 or the like, and are closed silently
+NEGLIGIBLE = 1e-12  # a probability this little below 0 is a remainder, such as 1 - 0.9 - 0.1
 NONE = 2**62
 
 DTYPES = {
@@ -55,6 +56,17 @@ def as_floats(numbers: Any, what: str) -> Floats:
         raise ModelError(f"{what} must be real numbers in a regular array: {error}") from None
 
 
+def without_negative_zeros(probabilities: Floats) -> Floats:
+    """The probabilities, with 0 for those that only rounding has made negative."""
+    return np.where((probabilities < 0) & (probabilities >= -NEGLIGIBLE), 0.0, probabilities)
+
+
+def checked_flag(flag: object, name: str) -> bool:
+    if not isinstance(flag, int | np.bool_) or flag not in (0, 1):
+        raise ModelError(f"{name} is {flag!r}; it must be True or False")
+    return bool(flag)
+
+
 def checked_discount(discount: Any) -> float | None:
     if discount is None:
         return None
@@ -66,13 +78,13 @@ def checked_discount(discount: Any) -> float | None:
 def checked_start(chances: Floats, states: Names) -> Floats:
     if chances.shape != (len(states),):
         raise ModelError(f"start has shape {chances.shape}, but there are {len(states)} states")
-    if not (chances >= 0).all():
+    if not ((chances := without_negative_zeros(chances)) >= 0).all():
         state = int(np.argmin(chances >= 0))
         raise ModelError(f"the chance of starting in state {states[state]!r} is {chances[state]}")
     total = chances.sum()
     if not abs(total - 1) <= rounding_allowance(np.count_nonzero(chances)):
         raise ModelError(f"the chances of the start states sum to {total:.10g}; they must sum to 1")
-    return read_only(chances.copy() if abs(total - 1) <= sum_slack(len(chances)) else chances / total)
+    return read_only(chances if abs(total - 1) <= sum_slack(len(chances)) else chances / total)
 
 
 def checked_fields(model: MDP) -> dict[str, Any]:
@@ -89,6 +101,9 @@ def checked_fields(model: MDP) -> dict[str, Any]:
     parts = in_parallel(_scan, len(model.states), work, rows, fields["pair_actions"], len(model.actions))
     faults, gaps, lengths, terminals = zip(*parts, strict=True)
     if min(faults) != NONE:
+        if ((cleaned := without_negative_zeros(rows.weights)) > rows.weights).any():
+            model.__dict__["probabilities"] = cleaned
+            return checked_fields(model)
         raise ModelError(_describe_fault(model, min(faults)))
     if sum(terminals) == len(model.states):
         raise ModelError("every state is terminal; a model needs a state with an action")
@@ -100,8 +115,11 @@ def checked_fields(model: MDP) -> dict[str, Any]:
         fields["given_start"] = checked_start(model.given_start, model.states)
     if model.ends is not None and not model.ends.any():
         fields["ends"] = None
-    discount = checked_discount(model.discount)
-    return {**fields, "discount": discount, "longest_row": max(lengths), "has_terminals": any(terminals)}
+    fields |= {
+        "discount": checked_discount(model.discount),
+        "minimize": checked_flag(model.minimize, "minimize"),
+    }
+    return {**fields, "longest_row": max(lengths), "has_terminals": any(terminals)}
 
 
 def stored_arrays(model: object, dtypes: dict[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,14 @@ def tolerance(tol: float | None, size: float) -> float:
     return DEFAULT_TOLERANCE * min(1.0, size) if tol is None else tol
 
 
+def provable_tolerance(tol: float | None, size: float, rounding: float) -> float:
+    """The tolerance for values proven to be at least of this size, whose `rounding` the default allows for.
+
+    It does not allow for rounding as large as the values, or it would grow with their error.
+    """
+    return tol or max(tolerance(None, max(size, 0.0)), rounding if rounding <= size / 2 else 0.0)
+
+
 def acceptable(tol: float | None, values: Floats) -> float:
     """At discount 1, values for which float64 cannot prove six decimals get six digits by default."""
     return tol or DEFAULT_TOLERANCE * float(abs(values).max())

@@ -66,8 +66,9 @@ def stages(model: MDP, tol: float | None = None) -> Iterator[Reached]:
 
     assert reached.gain is not None
     size = float(np.abs(gains.middle).max(initial=0.0))
-    floor = 0.0 if tol else max(4 * gains.noise, tolerance(None, 1.0) * size)
-    if not reached.error_bound <= max(tolerance(tol, size), floor):
+    # A gain of 0 has no digits to go by, so the rewards that are earned set the least that is asked.
+    least = 1e-9 * float(np.abs(whole.rows.rewards[reached.choices]).max())
+    if not reached.error_bound <= (tol or max(tolerance(None, 1.0) * (size - gains.error), least)):
         raise reached.refusal(
             tolerance(tol, size), "float64 rounding adds up in a model that mixes so slowly"
         )

@@ -79,6 +79,9 @@ def stages(model: MDP, discount: float, tol: float | None, values: Floats) -> It
 def rounds(problem: Problem, improver: Improves, tol: float | None, values: Floats) -> Iterator[Reached]:
     discount, headway, polishes = problem.discount, Headway(problem.total), 0
     choices, best = np.full(len(values), UNSET, np.uint32), None
+    if problem.largest(values):  # a guess far beyond V* would leave its own rounding in the answer
+        reach = problem.backup(np.zeros_like(values), np.empty_like(values), choices.copy()).size
+        values = values.clip(-reach / (1 - discount), reach / (1 - discount))
     for count in itertools.count(1):
         backed_up, choices = np.empty_like(values), choices.copy()
         change = problem.backup(values, backed_up, choices)
@@ -101,7 +104,7 @@ def rounds(problem: Problem, improver: Improves, tol: float | None, values: Floa
             raise best.refusal(wanted, "the discount is within rounding of 1")
 
         goal = wanted * (1 - discount)
-        if error <= FLOOR * bounds.rounding:
+        if error <= FLOOR * bounds.rounding <= (problem.largest(backed_up + shift) - error) / 2:
             # The largest values set the bound. The rest can still be made as exact as was wanted.
             residual = _beyond_rounding(problem, values, backed_up)
             polishes += 1

@@ -1,13 +1,15 @@
 """The one loop that runs any solver: it owns the clock, progress reports and Ctrl-C."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from numbers import Real
 from typing import NamedTuple, Protocol, TypeVar
 
 from mdpkit.errors import Interrupted, ModelError
 from mdpkit.jit.clock import working_time
 
+R = TypeVar("R")
+S = TypeVar("S")
 R_co = TypeVar("R_co", covariant=True)
 
 
@@ -58,3 +60,13 @@ def check_positive(number: object, name: str, *, zero: bool = False) -> None:
     value = float(number) if isinstance(number, Real) else math.nan
     if not (value > 0 or (zero and value == 0)):
         raise ModelError(f"{name} is {number!r}; it must be a positive number")
+
+
+def meanwhile(work: Generator[None, None, R], stage: S) -> Generator[S, None, R]:
+    """Do work that has no stages of its own, yielding this one at each of its pauses."""
+    try:
+        while True:
+            next(work)
+            yield stage
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]

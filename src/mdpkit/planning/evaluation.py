@@ -10,15 +10,15 @@ import numpy as np
 
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.names import Names
-from mdpkit.model.policy import chosen_pairs, pair_chances
+from mdpkit.model.parsing import state_mask
+from mdpkit.model.policy import ByPair, ByPeriod, as_policy
 from mdpkit.model.ragged import spans, starts
 from mdpkit.model.types import Flags, Floats, read_only
 from mdpkit.model.validation import row_sums
 from mdpkit.planning.backup import Bellman
 from mdpkit.planning.bounds import backup_noise
-from mdpkit.planning.greedy import choices_of, signed
+from mdpkit.planning.greedy import signed
 from mdpkit.planning.horizon import HorizonSolution
-from mdpkit.planning.settings import state_flags
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.valued import Valued
 
@@ -38,11 +38,12 @@ class Evaluation(Valued):
     converged: bool
     iterations: int
     gain: Floats | None = None
+    plan: HorizonSolution | None = None  # if that is what was followed; `policy` is then its first step's
 
     @cached_property
     def policy(self) -> Any:
         """A position in `model.actions` for each state, or a table of chances if the policy mixes them."""
-        if (taken := chosen_pairs(self.model, self.chances)) is not None:
+        if (taken := ByPair(self.model, self.chances).pairs) is not None:
             return read_only(self.model.pair_actions[taken])
         return read_only(self.model.by_state_and_action(self.chances, 0.0) * ~self.model.terminal[:, None])
 
@@ -64,7 +65,7 @@ class Evaluation(Valued):
 
 def induced_chain(model: MDP, policy: Any, *, until: Any = None) -> MDP:
     """The model whose one action is to follow `policy`. The states in `until` become terminal, worth 0."""
-    return chain_of(model, pair_chances(model, policy), state_flags(model, until))
+    return chain_of(model, as_policy(model, policy).probabilities, state_mask(model.states, until, "until"))
 
 
 def chain_of(model: MDP, chances: Floats, stops: Flags | None = None) -> MDP:
@@ -130,14 +131,17 @@ def evaluation_of(model: MDP, chances: Floats, solved: Solution) -> Evaluation:
 def evaluate_plan(model: MDP, plan: HorizonSolution) -> Evaluation:
     """The value of following a finite-horizon solution, whose policy changes from step to step."""
     bellman = Bellman(model.rows, 1.0 if model.discount is None else model.discount)
-    values, error = model.sign * plan.terminal_values, 0.0
+    policy = as_policy(model, plan)
+    assert isinstance(policy, ByPeriod)
+    values, error = model.sign * policy.terminal_values, 0.0
     for step in reversed(range(plan.horizon)):
         ahead, values = values, np.empty_like(values)
-        change = bellman.follow(ahead, values, choices_of(model, plan.at(step), "the policy"))
+        change = bellman.follow(ahead, values, policy.at(step).deterministic("the policy"))
         error += backup_noise(model.longest_row, change.size + error)
     return Evaluation(
         model=model,
-        chances=pair_chances(model, plan),
+        chances=policy.at(0).probabilities,
+        plan=plan,
         values=signed(model, values),
         next_values=signed(model, ahead),
         error_bound=error,

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, inline, kernel
 from mdpkit.model.mdp import MDP
-from mdpkit.model.policy import chosen_pairs, pair_chances
+from mdpkit.model.parsing import state_values
+from mdpkit.model.policy import as_policy, pair_values
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Flags, Floats, Indices, Integers
 from mdpkit.model.validation import row_sums
@@ -22,23 +22,25 @@ from mdpkit.planning.bounds import backup_noise
 
 def q_from_values(model: MDP, values: Any) -> Floats:
     """Q = R + discount * P V, as a (states, actions) table. Unavailable actions hold the worst infinity."""
-    ahead = model.sign * settings.state_values(model, values, "values")
+    ahead = model.sign * state_values(model.states, values, "values")
     return q_table(model, action_values(model.rows, settings.discount_of(model), ahead))
 
 
 def values_from_q(model: MDP, q: Any, policy: Any = None) -> Floats:
     """Each state's best Q-value, or its mean Q-value under `policy`."""
-    by_pair = settings.pair_values(model, q, "q")
+    by_pair = pair_values(model, q, "q")
     if policy is None:
         return optimum_by_state(model, by_pair)
-    return row_sums(by_pair * pair_chances(model, policy), model.first_pair)
+    return row_sums(by_pair * as_policy(model, policy).probabilities, model.first_pair)
 
 
 def greedy_policy(model: MDP, values: Any, *, keep: Any = None) -> Integers:
     """The best action of each state by one look ahead. A tie goes to the policy `keep`, else to the first."""
-    ahead = model.sign * settings.state_values(model, values, "values")
+    ahead = model.sign * state_values(model.states, values, "values")
     bellman = Bellman(model.rows, settings.discount_of(model))
-    choices, _ = greedy(model, bellman, ahead, None if keep is None else choices_of(model, keep, "keep"))
+    choices, _ = greedy(
+        model, bellman, ahead, None if keep is None else as_policy(model, keep).deterministic("keep")
+    )
     return model.pair_actions.take(choices)
 
 
@@ -63,15 +65,6 @@ def tied_pairs(model: MDP, discount: float, values: Floats, q: Floats, slack: fl
     _tie_widths(model.rows, discount, values, best, leaders, _tie_ratio(model), widths)
     tied: Flags = q >= (best - widths - slack)[model.pair_states]
     return tied
-
-
-def choices_of(model: MDP, policy: Any, name: str) -> Indices:
-    """The pair that a deterministic policy takes in each state."""
-    chances = pair_chances(model, policy)
-    if (pairs := chosen_pairs(model, chances)) is None:
-        state = model.states[int(model.pair_states[np.where(chances > 0, chances, np.inf).argmin()])]
-        raise ModelError(f"{name} mixes actions in state {state!r}; it must take one action in each state")
-    return pairs
 
 
 def best_by_state(model: MDP, by_pair: Floats) -> Floats:

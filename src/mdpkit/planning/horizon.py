@@ -12,13 +12,14 @@ import numpy as np
 from mdpkit.errors import ModelError, NotConverged
 from mdpkit.jit import in_parallel, kernel
 from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import state_values
 from mdpkit.model.types import ROUNDOFF, Floats, Indices, Integers, read_only
 from mdpkit.model.validation import sum_slack
 from mdpkit.planning.backup import Bellman
 from mdpkit.planning.bounds import backup_noise
 from mdpkit.planning.driver import check_positive, drive
 from mdpkit.planning.greedy import signed
-from mdpkit.planning.settings import check_count, state_values
+from mdpkit.planning.settings import check_count
 from mdpkit.planning.solution import Solution
 
 MOST_KEPT = 500_000_000  # steps times states, at 12 bytes each
@@ -64,6 +65,16 @@ class HorizonSolution(Solution):
             next_values=values[step + 1],
             kept_values=values[step:],
             kept_policies=policies[step:],
+        )
+
+    def policy_at(self, step: int) -> Integers:
+        """One row of `policy_by_step`, even where all of them are too many to keep."""
+        if step == 0:
+            return self.policy
+        return (
+            self.policy_by_step[step]
+            if self.horizon * len(self.values) <= MOST_KEPT
+            else self.at(step).policy
         )
 
     @cached_property
@@ -130,7 +141,7 @@ def stages(
         )
     bellman = bellman or Bellman(model.rows, 1.0 if model.discount is None else model.discount, model.can_end)
     growth = bellman.discount * (1 + 2 * sum_slack(model.longest_row) + 4 * ROUNDOFF)
-    final = state_values(model, terminal_values, "terminal_values")
+    final = state_values(model.states, terminal_values, "terminal_values")
     kept_values = np.empty((horizon + 1 if all_steps else 1, states))
     kept_policies = np.empty((horizon if all_steps else 0, states), np.int32)
     kept_values[-1] = model.sign * final

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from mdpkit.jit import is_interpreted
+from mdpkit.jit import LARGE_JOB
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning import ordered
 from mdpkit.planning.backup import Bellman, Change
@@ -35,7 +35,7 @@ class Improver:
         self.settles = bellman.discount < 1 or bellman.can_end  # and not so under the average criterion
         self.spreads = len(bellman.rows.weights) < 8 * bellman.policy_work and bellman.states > TINY_MODEL
         # The wavefront has two chances: from a lower bound, and from the first policy's own values.
-        self.may_ripple = self.spreads and self.settles and not is_interpreted(len(bellman.rows.weights))
+        self.may_ripple = self.spreads and self.settles and len(bellman.rows.weights) > LARGE_JOB
         self.may_rise = self.may_ripple and bellman.discount < 1
         self.orders: tuple[Indices, Indices] | None = None
 

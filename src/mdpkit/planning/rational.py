@@ -14,6 +14,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import Result
 from mdpkit.model.types import Flags, Floats, Integers
 from mdpkit.planning.greedy import first_by_state
 from mdpkit.planning.settings import check_count, discount_of
@@ -22,7 +23,7 @@ MOST_WORK = 10**12  # transitions, times sweeps, times the bits of the last numb
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ExactStep:
+class ExactStep(Result):
     """Like a `Step` of value iteration, but `greedy_pairs` holds only the ties that are exact."""
 
     model: MDP

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import state_values
 from mdpkit.model.types import Floats
 from mdpkit.planning import automatic, horizon, textbook
 from mdpkit.planning.driver import Progress, Stage
-from mdpkit.planning.settings import state_values
 from mdpkit.planning.solution import Solution
 
 
@@ -30,7 +30,7 @@ class Request(NamedTuple):
 
     def first_values(self, model: MDP) -> Floats | None:
         given = self.initial_values
-        return None if given is None else state_values(model, given, "initial_values")
+        return None if given is None else state_values(model.states, given, "initial_values", partial=True)
 
     def stages(self, model: MDP) -> Iterator[Stage[Solution]]:
         if self.horizon is not None:

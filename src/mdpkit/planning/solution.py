@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.mdp import MDP, NO_ACTION
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.policy import as_policy
 from mdpkit.model.types import ROUNDOFF, Flags, Floats, Integers, read_only
 from mdpkit.planning.backup import action_values
 from mdpkit.planning.greedy import best_by_state
@@ -33,6 +33,9 @@ class Solution(Valued):
     method: str
     gain: Floats | None = None
 
+    def __post_init__(self) -> None:
+        self.__dict__.update(error_bound=float(self.error_bound), converged=bool(self.converged))
+
     def action(self, state: Any) -> Any:
         """The policy's action in a state, or None if the state is terminal."""
         action = int(self.policy[self.model.states.index(state)])
@@ -46,7 +49,7 @@ class Solution(Valued):
 
     def mistakes(self, policy: Any) -> list[Any]:
         """The states in which a policy, in any form, may take an action that is proven not optimal."""
-        wrong = (pair_chances(self.model, policy) > 0) & ~self.optimal_pairs
+        wrong = (as_policy(self.model, policy).at(0).probabilities > 0) & ~self.optimal_pairs
         return [self.model.states[state] for state in np.unique(self.model.pair_states[wrong]).tolist()]
 
     @cached_property

@@ -9,12 +9,13 @@ import numpy as np
 
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import Result
 from mdpkit.model.types import Floats, read_only
 from mdpkit.planning.backup import action_values
 from mdpkit.planning.greedy import signed
 
 
-class Valued(Displayed):
+class Valued(Result, Displayed):
     """A value for each state, and the Q-values that follow from them."""
 
     model: MDP
@@ -31,8 +32,8 @@ class Valued(Displayed):
 
     @property
     def start_value(self) -> float:
-        """The expected value under the model's start distribution."""
-        return float(self.model.start @ self.values)
+        """The expected value, or under the average criterion the gain, from the model's start."""
+        return float(self.model.start @ (self.values if self.gain is None else self.gain))
 
     @cached_property
     def q(self) -> Floats:

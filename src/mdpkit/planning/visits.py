@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import NotConverged
-from mdpkit.model.mdp import MDP, start_distribution
+from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import start_distribution
+from mdpkit.model.policy import as_policy
 from mdpkit.model.types import Flags, Floats
 from mdpkit.planning import automatic
 from mdpkit.planning.driver import drive
 from mdpkit.planning.evaluation import chain_of, induced_chain, reachable, transition_matrix
 from mdpkit.planning.graph import UNSET, Graph
-from mdpkit.planning.horizon import HorizonSolution
 from mdpkit.planning.linear import PolicyEquations
 from mdpkit.planning.settings import check_count, discount_of
 from mdpkit.planning.undiscounted.loops import process_of
@@ -51,7 +52,8 @@ def expected_visits(
     """
     given = start_distribution(start, model.states)
     here, discount = model.start if given is None else given, discount_of(model) if discounted else 1.0
-    if horizon is not None or isinstance(policy, HorizonSolution):
+    policy = as_policy(model, policy)
+    if horizon is not None or policy.horizon:
         visits = here.copy()
         for moves in _moves_by_step(model, policy, until, horizon):
             here, ended = discount * (here @ moves.onward), discount * (here @ moves.ending)
@@ -72,8 +74,9 @@ def expected_visits(
 
 def termination_chance(model: MDP, policy: Any, *, until: Any = None, horizon: int | None = None) -> Floats:
     """From each state, the chance of ending or of reaching `until`: ever, or within `horizon` steps."""
-    chain = induced_chain(model, policy, until=until)
-    if horizon is not None or isinstance(policy, HorizonSolution):
+    policy = as_policy(model, policy)
+    chain = induced_chain(model, policy.at(0), until=until)
+    if horizon is not None or policy.horizon:
         chances = chain.terminal.astype(float)
         for moves in _moves_by_step(model, policy, until, horizon, backwards=True):
             chances = chain.terminal + moves.ending.sum(axis=1) + moves.onward @ chances
@@ -93,7 +96,7 @@ def termination_chance(model: MDP, policy: Any, *, until: Any = None, horizon: i
 def _moves_by_step(
     model: MDP, policy: Any, until: Any, horizon: int | None, *, backwards: bool = False
 ) -> Iterator[Moves]:
-    if not isinstance(policy, HorizonSolution):
+    if policy.horizon is None:
         check_count(horizon, "horizon", least=0)
         return repeat(Moves.of(induced_chain(model, policy, until=until)), horizon or 0)
     horizon = policy.horizon if horizon is None else horizon

@@ -14,7 +14,7 @@ from mdpkit.model.pomdp import POMDP
 from mdpkit.model.pomdp_dynamics import Dynamics, arrival_rows
 from mdpkit.model.ragged import starts
 from mdpkit.model.types import Floats, Indices, Integers, read_only
-from mdpkit.planning.settings import checked_count, checked_seed
+from mdpkit.planning.settings import check_count
 from mdpkit.pomdp.beliefs import (
     Beliefs,
     Branches,
@@ -28,7 +28,7 @@ from mdpkit.pomdp.beliefs import (
     sparse_beliefs,
 )
 from mdpkit.pomdp.solution import BeliefSolution
-from mdpkit.simulation.episodes import DEFAULT_STEPS, MOST_EPISODES, MOST_PATH_ROOM, PATH_ROOM
+from mdpkit.simulation.episodes import MOST_PATH_ROOM, PATH_ROOM, checked_run
 from mdpkit.simulation.result import TERMINATED, TRUNCATED, Simulation
 from mdpkit.simulation.sampling import (
     Lottery,
@@ -120,9 +120,8 @@ def simulate(
 ) -> BeliefSimulation:
     """The `policy` is a solution, a function from a belief to an action, or one action."""
     horizon = policy.horizon if isinstance(policy, BeliefSolution) else None
-    max_steps = horizon or DEFAULT_STEPS if max_steps is None else max_steps
-    episodes, seed = checked_count(episodes, "episodes", most=MOST_EPISODES), checked_seed(seed)
-    max_steps = min(checked_count(max_steps, "max_steps", most=MOST_STEPS), horizon or MOST_STEPS)
+    episodes, max_steps, seed = checked_run(model.mdp, horizon, episodes, max_steps, seed)
+    check_count(max_steps, "max_steps", most=MOST_STEPS)
     model = model if start is None else model.with_start(model.belief(start))
 
     room = 0 if paths is False else min(episodes * (max_steps + 1), MOST_PATH_ROOM if paths else PATH_ROOM)

@@ -43,6 +43,8 @@ def solve(
             )
         if horizon is not None:
             raise ModelError("QMDP takes no horizon; leave out one of the two")
+        if time_limit is not None or progress is not None:
+            raise ModelError("QMDP is one step, with no `time_limit` or progress; leave them out")
         return _qmdp(model, tol)
     stages: Any = point_based.stages(model, tol) if horizon is None else exact.stages(model, horizon, tol)
     solution: BeliefSolution = drive(

@@ -11,11 +11,12 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP, NO_ACTION
+from mdpkit.model.parsing import start_distribution
 from mdpkit.model.types import Flags, Floats, Indices, read_only
 from mdpkit.model.validation import checked_discount
 from mdpkit.scale import building
 from mdpkit.scale.blocks import Block
-from mdpkit.scale.outline import Outline, settings_of, start_chances
+from mdpkit.scale.outline import Outline, settings_of
 from mdpkit.scale.rules import Rules
 from mdpkit.scale.spaces import space
 
@@ -127,6 +128,6 @@ def from_dynamics(
         actions=names[1],
         discount=discount,
         minimize=minimize,
-        given_start=start_chances(start, names[0]),
+        given_start=start_distribution(start, names[0]),
         rules=Rules(*names, happenings, functions),
     )

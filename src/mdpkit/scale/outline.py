@@ -2,47 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self
-
-import numpy as np
+from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.model.mdp import MDP, start_distribution
-from mdpkit.model.names import Names
-from mdpkit.model.types import Floats, read_only
-from mdpkit.model.validation import checked_discount
+from mdpkit.model.mdp import MDP, Specification
 from mdpkit.scale.blocks import Block
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Outline:
+class Outline(Specification):
     """Names and settings, as in `MDP`. A saved result keeps only this much of such a model."""
-
-    states: Names
-    actions: Names
-    discount: float | None = None
-    minimize: bool = False
-    given_start: Floats | None = None
-    layout: Any = None
-
-    def with_discount(self, discount: float | None) -> Self:
-        """The same model with another discount."""
-        return replace(self, discount=checked_discount(discount))
-
-    def with_start(self, start: Any) -> Self:
-        """The same model started from a state, a mapping from states to chances, or an array of them."""
-        return replace(self, given_start=start_chances(start, self.states))
-
-    @property
-    def sign(self) -> float:
-        return -1.0 if self.minimize else 1.0
-
-    @cached_property
-    def start(self) -> Floats:
-        """The chance of starting in each state."""
-        return self.stored().start if self.given_start is None else self.given_start
 
     @cached_property
     def outline(self) -> Outline:
@@ -50,10 +21,6 @@ class Outline:
 
     def block_of(self, state: Any) -> Block:
         """One state's rows."""
-        raise self._lacks_rows()
-
-    def stored(self) -> MDP:
-        """The whole model in memory."""
         raise self._lacks_rows()
 
     def __getattr__(self, name: str) -> Any:
@@ -68,23 +35,6 @@ class Outline:
             "load or make the whole model"
         )
 
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({len(self.states):,} states, {len(self.actions):,} actions, "
-            f"discount={self.discount}, {'minimising cost' if self.minimize else 'maximising reward'})"
-        )
-
 
 def settings_of(model: Outline | MDP) -> dict[str, Any]:
     return {field.name: getattr(model, field.name) for field in fields(Outline)}
-
-
-def start_chances(start: Any, states: Names) -> Floats | None:
-    """As `start_distribution`, but a state may be given by its variables, and costs no memory."""
-    if start is None or isinstance(start, list | np.ndarray) or start not in states:
-        if isinstance(start, dict) and set(start) & set(getattr(states, "variables", ())):
-            states.index(start)
-        return start_distribution(start, states)
-    chances = np.zeros(len(states))
-    chances[states.index(start)] = 1.0
-    return read_only(chances)

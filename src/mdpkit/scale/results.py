@@ -47,8 +47,8 @@ class LargeSolution(Solution):
 
     @property
     def start_value(self) -> float:
-        if (start := self.model.given_start) is not None:
-            return float(start @ self.values)
+        if self.gain is not None or self.model.given_start is not None:
+            return super().start_value
         acting = self.policy != NO_ACTION
         return float(self.values.mean(where=acting)) if acting.any() else 0.0
 

@@ -2,44 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import NO_ACTION
+from mdpkit.model.parsing import start_distribution, state_mask
+from mdpkit.model.policy import ByPeriod, Policy, UniformPolicy, as_policy
 from mdpkit.model.types import Floats, Indices, Integers
-from mdpkit.model.validation import rounding_allowance
-from mdpkit.planning.horizon import HorizonSolution
-from mdpkit.planning.settings import state_flags
 from mdpkit.scale.blocks import Block
 from mdpkit.scale.building import room_for
 from mdpkit.scale.dynamics import Dynamics
-from mdpkit.scale.outline import start_chances
 from mdpkit.simulation import episodes as simulator
 from mdpkit.simulation.result import STOPPED, TERMINATED, TRUNCATED, Simulation
 
 WORTH_STORING = 5_000_000  # states times actions times events
 BATCH_WORK = 2_000_000
 
-Decide = Callable[[Indices, int], Integers]  # from states and the step's number to actions
-
 
 def simulate(
     model: Dynamics, policy: Any, *, start: Any, until: Any, paths: bool | None, **run: Any
 ) -> Simulation:
     """As `simulation.episodes.simulate`."""
-    start = start_chances(start, model.states)
-    if isinstance(until, Mapping):
-        until = [until]
+    start = start_distribution(start, model.states)
     if len(model.states) * len(model.actions) * len(model.rules.events) <= WORTH_STORING:
         result = simulator.simulate(model.stored(), policy, start=start, until=until, paths=paths, **run)
         return replace(result, model=model)  # type: ignore[arg-type]
 
-    plan = policy if isinstance(policy, HorizonSolution) else None
-    episodes, max_steps, seed = simulator.checked_run(plan, **run)
+    policy = as_policy(model, policy)
+    plan = policy if isinstance(policy, ByPeriod) else None
+    episodes, max_steps, seed = simulator.checked_run(model, policy.horizon, **run)
     kept = (
         0 if paths is False else episodes if paths else min(episodes, simulator.PATH_ROOM // (max_steps + 1))
     )
@@ -55,7 +50,10 @@ def simulate(
 class _Walk:
     def __init__(self, model: Dynamics, policy: Any, until: Any, episodes: int, kept: int, seed: int) -> None:
         self.model, self.kept, self.rng = model, kept, np.random.default_rng(seed)
-        self.decide, self.stops = _decider(model, policy, self.rng), state_flags(model, until)  # type: ignore[arg-type]
+        self.decide, self.stops = (
+            partial(_sampled, policy, self.rng),
+            state_mask(model.states, until, "until"),
+        )  # type: ignore[arg-type]
         self.states = self.rng.choice(len(model.states), episodes, p=model.start).astype(np.uint32)
         self.returns, self.discounted = np.zeros(episodes), np.zeros(episodes)
         self.lengths, self.endings = np.zeros(episodes, np.int64), np.zeros(episodes, np.int8)
@@ -65,7 +63,7 @@ class _Walk:
             [(np.zeros(0, int), np.zeros(0, np.uint32), np.zeros(0, np.int32), np.zeros(0))],
         )
 
-    def run(self, live: Integers, max_steps: int, plan: HorizonSolution | None) -> None:
+    def run(self, live: Integers, max_steps: int, plan: ByPeriod | None) -> None:
         model, weight = self.model, 1.0
         block = room_for(model.rules, len(live), one_action=True, exact=True)
         for step in range(max_steps + 1):
@@ -137,52 +135,21 @@ class _Walk:
                 )
 
 
-def _decider(model: Dynamics, policy: Any, rng: np.random.Generator) -> Decide:
-    own = getattr(policy, "model", model)
-    if own.states != model.states or own.actions != model.actions:
-        raise ModelError("the policy is that of a model with other states or actions")
-    if isinstance(policy, HorizonSolution):
-        return lambda states, step: policy.policy_by_step[step, states]
-    policy = getattr(policy, "policy", policy)
-    if isinstance(policy, str) and policy == "uniform" and policy not in model.actions:
-        return lambda states, _: _any_action(model, states, rng)
-    if isinstance(policy, np.ndarray | list) and policy not in model.actions:
-        table = np.asarray(policy)
-        if table.shape != (len(model.states),) or table.dtype.kind not in "iu":
-            raise ModelError(
-                f"the policy has shape {table.shape} and type {table.dtype}; for a model this large it must "
-                f"hold a position in model.actions for each of the {len(model.states):,} states"
-            )
-        if not NO_ACTION <= table.min() <= table.max() < len(model.actions):
-            raise ModelError(f"the policy's positions of actions must be from 0 to {len(model.actions) - 1}")
-        return lambda states, _: table[states]
-    if policy in model.actions or not (callable(policy) or isinstance(policy, Mapping)):
-        action = model.actions.index(policy)
-        return lambda states, _: np.full(len(states), action)
-    return _by_name(model, policy if callable(policy) else policy.get, rng)
+def _sampled(policy: Policy, rng: np.random.Generator, states: Indices, step: int) -> Integers:
+    """An action for each of these states."""
+    policy, model = policy.at(step), policy.model
+    if isinstance(policy, UniformPolicy):
+        return _any_action(model, states, rng)  # type: ignore[arg-type]
+    if policy.actions is not None:
+        actions = policy.actions[states]
+        for at in np.flatnonzero(actions >= len(model.actions))[:1]:
+            raise policy.unavailable(states[at], actions[at])
+        return actions
+    choices = map(policy.checked_choice, states.tolist())
+    return np.array([among[0] if len(among) == 1 else rng.choice(among, p=p) for among, p in choices])
 
 
 def _any_action(model: Dynamics, states: Indices, rng: np.random.Generator) -> Integers:
     block = room_for(model.rules, len(states))
     model.rules.write(block, states)
     return block.pair_actions[rng.integers(block.first_pair[:-1], block.first_pair[1:])]
-
-
-def _by_name(model: Dynamics, policy: Callable[[Any], Any], rng: np.random.Generator) -> Decide:
-    """Ask the user's function about each state that is met, once."""
-    known: dict[int, tuple[list[int], Floats]] = {}
-
-    def action_in(position: int) -> int:
-        if position not in known:
-            choice = policy(state := model.states[position])
-            if choice is None:
-                raise ModelError(f"the policy has no action for state {state!r}")
-            mixed = choice if isinstance(choice, Mapping) and choice not in model.actions else None
-            chances = np.array(list(mixed.values()) if mixed else [1.0], float)
-            if not ((chances >= 0).all() and abs(chances.sum() - 1) <= rounding_allowance(len(chances))):
-                raise ModelError(f"state {state!r}: the policy's chances are {chances}; they must sum to 1")
-            known[position] = list(map(model.actions.index, mixed or [choice])), chances / chances.sum()
-        actions, chances = known[position]
-        return actions[0] if len(actions) == 1 else int(rng.choice(actions, p=chances))
-
-    return lambda states, _: np.array(list(map(action_in, states.tolist())))

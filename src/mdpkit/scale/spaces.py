@@ -44,6 +44,8 @@ class Box(Names):
         return {name: grid.ravel() for name, grid in zip(self.variables, grids, strict=True)}
 
     def find(self, name: Any) -> int | None:
+        if set(getattr(name, "_fields", ())) == set(self.variables):  # perhaps in another order
+            name = name._asdict()
         if isinstance(name, Mapping):
             name = [name[key] for key in self.variables] if set(name) == set(self.variables) else None
         try:
@@ -81,7 +83,10 @@ class Box(Names):
         return map(_point_class(self.variables)._make, product(*self.ranges))
 
     def __eq__(self, other: object) -> bool:
-        return self.ranges == other.ranges if isinstance(other, Box) else super().__eq__(other)
+        if not isinstance(other, Box):
+            return super().__eq__(other)
+        reordered = self.variables != other.variables and set(self.variables) == set(other.variables)
+        return self.ranges == other.ranges and not reordered
 
 
 def space(given: Any, kind: str) -> Names:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import kernel
-from mdpkit.model.mdp import MDP, start_distribution
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.mdp import MDP, Specification
+from mdpkit.model.parsing import start_distribution, state_mask
+from mdpkit.model.policy import ByPeriod, Policy, as_policy
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
-from mdpkit.planning.greedy import choices_of
-from mdpkit.planning.horizon import HorizonSolution
-from mdpkit.planning.settings import checked_count, checked_seed, state_flags
+from mdpkit.planning.evaluation import chain_of
+from mdpkit.planning.graph import UNSET
+from mdpkit.planning.settings import checked_count, checked_seed
+from mdpkit.planning.undiscounted.loops import process_of
 from mdpkit.simulation.result import STOPPED, TERMINATED, TRUNCATED, Simulation
 from mdpkit.simulation.sampling import (
     Lottery,
@@ -28,7 +31,9 @@ from mdpkit.simulation.sampling import (
 
 MOST_EPISODES = 100_000_000
 MOST_STEPS = 1_000_000_000  # in one episode
-DEFAULT_STEPS = 1000
+DEFAULT_STEPS = 1000  # or more, until the discount leaves a step a negligible weight
+NEGLIGIBLE_WEIGHT = 1e-6
+MOST_DEFAULT_WORK = 2e9  # steps in all
 PATH_ROOM = 2_000_000  # entries kept unless the caller says otherwise, at 16 bytes each
 MOST_PATH_ROOM = 250_000_000
 BATCH = 5_000_000  # steps between looks at Ctrl-C
@@ -65,17 +70,29 @@ def simulate(
     until: Any,
     paths: bool | None,
 ) -> Simulation:
-    plan = policy if isinstance(policy, HorizonSolution) else None
-    episodes, max_steps, seed = checked_run(plan, episodes, max_steps, seed)
-    stops, sampler = state_flags(model, until), sampler_of(model, start_distribution(start, model.states))
-    actor = _actor(model, policy) if plan is None else _plan_follower(model, plan, max_steps)
+    policy, is_default = as_policy(model, policy), max_steps is None
+    episodes, max_steps, seed = checked_run(model, policy.horizon, episodes, max_steps, seed)
+    stops = state_mask(model.states, until, "until")
+    sampler, actor = sampler_of(model, start_distribution(start, model.states)), _actor(policy, max_steps)
     # A plan that reaches its horizon is paid its terminal values.
-    last_values = plan.terminal_values.copy() if plan and max_steps == plan.horizon else np.zeros(0)
+    last_values = (
+        policy.terminal_values
+        if isinstance(policy, ByPeriod) and max_steps == policy.horizon
+        else np.zeros(0)
+    )
     discount = 1.0 if model.discount is None else model.discount
-    setting = sampler, actor, stops, last_values, discount, max_steps
-
-    most = episodes * (max_steps + 1)
-    records = _run(setting, episodes, seed, 0 if paths is False else min(most, PATH_ROOM))
+    while True:
+        setting = sampler, actor, stops, last_values, discount, max_steps
+        records = _run(
+            setting, episodes, seed, 0 if paths is False else min(episodes * (max_steps + 1), PATH_ROOM)
+        )
+        cut_short = records.last_states[records.endings == TRUNCATED]
+        if not (is_default and model.discount == 1 and policy.horizon is None and len(cut_short)):
+            break
+        if not _may_end(model, policy)[cut_short].any():
+            break
+        # With no discount, what an episode would still earn does not fade.
+        max_steps = checked_default(10 * max_steps, len(cut_short))
     first = np.concatenate(([0], np.cumsum(records.lengths + 1)))
     if paths and first[-1] > PATH_ROOM:
         if first[-1] > MOST_PATH_ROOM:
@@ -103,33 +120,47 @@ def simulate(
 
 
 def checked_run(
-    plan: HorizonSolution | None, episodes: int, max_steps: int | None, seed: int | None
+    model: Specification, horizon: int | None, episodes: int, max_steps: int | None, seed: int | None
 ) -> tuple[int, int, int]:
     """The last three arguments, with their defaults."""
-    if max_steps is None:
-        max_steps = DEFAULT_STEPS if plan is None else plan.horizon
     episodes = checked_count(episodes, "episodes", most=MOST_EPISODES)
-    max_steps = checked_count(max_steps, "max_steps", most=MOST_STEPS)
-    return episodes, max_steps if plan is None else min(max_steps, plan.horizon), checked_seed(seed)
-
-
-def _actor(model: MDP, policy: Any) -> Actor:
-    chances = pair_chances(model, policy)
-    pairs = np.flatnonzero(chances).astype(np.uint32)
-    if len(pairs) == len(model.states):
-        return Actor(_no_lottery(), pairs, 0)
-    return Actor(
-        lottery(np.searchsorted(pairs, model.first_pair).astype(np.uint32), chances[pairs]), pairs, 0
-    )
-
-
-def _plan_follower(model: MDP, plan: HorizonSolution, steps: int) -> Actor:
-    if plan.model.states != model.states or plan.model.actions != model.actions:
-        raise ModelError(
-            "a finite-horizon solution needs a model with the same states and actions as its own"
+    if max_steps is None and horizon is None and 0 < (discount := model.discount or 0) < 1:
+        steps = max(DEFAULT_STEPS, math.ceil(math.log(NEGLIGIBLE_WEIGHT) / math.log(discount)))
+        can_end = getattr(model, "can_end", False)
+        max_steps = (
+            min(steps, MOST_STEPS)
+            if can_end or steps < 100 * DEFAULT_STEPS
+            else checked_default(steps, episodes)
         )
-    pairs = [choices_of(model, policy, "the policy") for policy in plan.policy_by_step[:steps]]
-    return Actor(_no_lottery(), np.concatenate(pairs), len(model.states))
+    max_steps = checked_count(
+        horizon or DEFAULT_STEPS if max_steps is None else max_steps, "max_steps", most=MOST_STEPS
+    )
+    return episodes, min(max_steps, horizon or max_steps), checked_seed(seed)
+
+
+def checked_default(steps: int, episodes: int) -> int:
+    if steps * episodes > MOST_DEFAULT_WORK or steps > MOST_STEPS:
+        raise ModelError(
+            f"to count all that they earn, episodes need up to {steps:,} steps or more, which would take "
+            "minutes; give `max_steps`, or fewer `episodes`"
+        )
+    return steps
+
+
+def _may_end(model: MDP, policy: Policy) -> Flags:
+    process = process_of(chain_of(model, policy.probabilities))
+    return process.way_out != UNSET  # type: ignore[no-any-return]
+
+
+def _actor(policy: Policy, steps: int) -> Actor:
+    if policy.horizon is not None:
+        rules = [policy.at(step).deterministic("the policy") for step in range(steps)]
+        return Actor(_no_lottery(), np.concatenate(rules), len(policy.model.states))
+    if policy.pairs is not None:
+        return Actor(_no_lottery(), policy.pairs, 0)
+    pairs = np.flatnonzero(policy.probabilities).astype(np.uint32)
+    first = np.searchsorted(pairs, policy.model.pairs.first_pair).astype(np.uint32)
+    return Actor(lottery(first, policy.probabilities[pairs]), pairs, 0)
 
 
 def _no_lottery() -> Lottery:

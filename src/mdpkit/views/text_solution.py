@@ -115,8 +115,7 @@ def _verdict(solution: Solution) -> str:
     if model.given_start is not None:
         starts = np.flatnonzero(model.start)
         where = printable(model.states[starts[0]]) if len(starts) == 1 else f"over {len(starts):,} states"
-        start = solution.start_value if solution.gain is None else model.start @ solution.gain
-        lines.append(f"The {word} at the start ({where}) is {start:.7g}.")
+        lines.append(f"The {word} at the start ({where}) is {solution.start_value:.7g}.")
     status = "Error bound" if solution.converged else "NOT CONVERGED: the error bound is"
     work = f"{solution.method}, {counted(solution.iterations, 'iteration')}"
     return "\n".join([*lines, f"{status} {upper_bound(solution.error_bound)} ({work})."])

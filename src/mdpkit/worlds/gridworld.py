@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
-from mdpkit.model.mdp import MDP, NO_ACTION, start_distribution
+from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.names import Names
+from mdpkit.model.parsing import start_distribution
 from mdpkit.model.types import Floats, Indices, Integers
 from mdpkit.worlds.grid import DIRECTIONS, OUTCOMES, Grid, check_keys
 from mdpkit.worlds.grid_toml import from_toml

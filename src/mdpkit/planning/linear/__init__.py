@@ -6,7 +6,7 @@ is small or narrow is eliminated exactly. The rest go to a Krylov method with mu
 
 import numpy as np
 
-from mdpkit.jit import is_interpreted, kernel
+from mdpkit.jit import LARGE_JOB, is_interpreted, kernel
 from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.graph import UNSET, Graph, components
 from mdpkit.planning.linear import banded, direct, elimination
@@ -33,11 +33,15 @@ class PolicyEquations:
             return BY_SUPERLU
         if self.mostly_hard:  # looking for the few easy states is not worth its cost
             return elimination.no_plan(nodes)
-        interpreted = FEW_STATES < nodes <= banded.MOST_STATES and is_interpreted(len(graph.targets))
-        if interpreted and banded.is_narrow(graph):
+        # A small, narrow system is always eliminated, whether by LAPACK or by our kernel.
+        small = nodes <= banded.MOST_STATES and len(graph.targets) <= LARGE_JOB
+        prefers_lapack = small and nodes > FEW_STATES and is_interpreted(len(graph.targets))
+        if prefers_lapack and banded.is_narrow(graph):
             return BY_BLOCKS
         plan = elimination.plan(graph, components(graph))
-        return BY_BLOCKS if interpreted and not plan.is_quick else plan
+        if plan.is_exact:
+            return BY_BLOCKS if prefers_lapack and not plan.is_quick else plan
+        return BY_BLOCKS if small and (nodes <= FEW_STATES or banded.is_narrow(graph)) else plan
 
     def solve(
         self, graph: Graph, b: Floats, reduction: float, plan: elimination.Plan | None = None

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.errors import NotConverged
 from mdpkit.model.types import Floats
 from mdpkit.planning.textbook.policy_iteration import PolicyIteration
 from mdpkit.planning.textbook.problem import Problem
@@ -60,10 +59,13 @@ def _solve(problem: Problem, start: Step) -> Floats | None:
         bounds[problem.loops.can_rest, 0] = 0.0
     paid = np.abs(rows.rewards[rows.rewards != 0])
     scale = max(np.median(paid), paid.max() / 1e15) if len(paid) else 1.0  # HiGHS's tolerances are absolute
+    constraints = problem.discount * moves - own
+    sizes = abs(constraints).max(axis=1).toarray().ravel()  # HiGHS takes coefficients under 1e-9 for 0
+    sizes[sizes == 0] = 1.0
     result = linprog(
         np.ones(states),
-        A_ub=problem.discount * moves - own,
-        b_ub=-rows.rewards / scale,
+        A_ub=sparse.diags_array(1 / sizes) @ constraints,
+        b_ub=-rows.rewards / scale / sizes,
         bounds=bounds,
         # The interior-point method is often ten times faster, but overruns a short time limit.
         method="highs-ipm" if problem.time_limit is None else "highs-ds",
@@ -71,6 +73,5 @@ def _solve(problem: Problem, start: Step) -> Floats | None:
     )
     if result.status == OUT_OF_TIME:
         return None
-    if not result.success:
-        raise NotConverged(f"HiGHS failed: {result.message}; solve with no method", start.solution())
-    return scale * result.x  # type: ignore[no-any-return]
+    # The values are known to be finite, so a failure is HiGHS's rounding, and policy iteration starts afresh.
+    return scale * result.x if result.success else np.zeros(states)

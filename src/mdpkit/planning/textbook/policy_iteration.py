@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from mdpkit.errors import ModelError
 from mdpkit.planning.driver import check_positive
 from mdpkit.planning.settings import check_count
 from mdpkit.planning.textbook.problem import Problem
@@ -32,6 +33,10 @@ class PolicyIteration(Method):
 
     def __post_init__(self) -> None:
         check_positive(self.threshold, "threshold")
+        if not self.warm_start and self.threshold is None:
+            raise ModelError(
+                "exact evaluation has no start, warm or cold; give a `threshold` to evaluate by sweeps"
+            )
         check_limits(None, self.max_rounds, "max_rounds")
 
     def steps(self, problem: Problem) -> Iterator[Step]:

@@ -9,9 +9,9 @@ from mdpkit.errors import ModelError, NotConverged
 from mdpkit.model.mdp import MDP
 from mdpkit.model.types import ROUNDOFF, Floats
 from mdpkit.planning import automatic
-from mdpkit.planning.accuracy import tolerance
+from mdpkit.planning.accuracy import acceptable, provable_tolerance
 from mdpkit.planning.backup import Bellman, Change
-from mdpkit.planning.bounds import interval
+from mdpkit.planning.bounds import interval, undiscounted_noise
 from mdpkit.planning.driver import drive
 from mdpkit.planning.settings import discount_of
 from mdpkit.planning.solution import Solution
@@ -38,8 +38,7 @@ class Problem:
             bounds = interval(self.model, self.discount, change)
             low, high = (0.0, 0.0) if backed_up else (change.low, change.high)
             error, floor = max(high + bounds.above, -low - bounds.below), 8 * bounds.rounding
-        wanted = self.tol or max(tolerance(None, change.size - error), floor)
-        return error, error <= wanted < math.inf
+        return float(error), bool(error <= provable_tolerance(self.tol, change.size - error, floor))
 
     def require_finite_values(self) -> None:
         """Raise the error that names the loop, if a value is unbounded or undefined."""
@@ -51,7 +50,13 @@ class Problem:
         if isinstance(self._proof, ModelError):
             return math.inf, 0.0
         distance = float(np.abs(self.model.sign * values - self._proof.values).max())
-        floor = 2 * self._proof.error_bound if self._proof.converged else 0.0
+        # An episode takes at least size / reward steps, each of which is rounded.
+        size, reward = (float(np.abs(each).max()) for each in (self._proof.values, self.model.rewards))
+        rounding = min(
+            undiscounted_noise(self.model.longest_row, size) * size / (reward or 1),
+            acceptable(None, self._proof.values),
+        )
+        floor = max(2 * self._proof.error_bound, rounding) if self._proof.converged else 0.0
         return (distance + self._proof.error_bound) * (1 + 4 * ROUNDOFF), floor
 
     @cached_property

@@ -10,6 +10,7 @@ import numpy as np
 
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import Result
 from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
 from mdpkit.planning.backup import Change, action_values
 from mdpkit.planning.greedy import greedy, q_table, signed, tied_pairs
@@ -52,7 +53,7 @@ class Lookahead:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Step(Displayed):
+class Step(Result, Displayed):
     """What `iterate` yields. Its arrays never change, and it does not keep earlier steps alive."""
 
     kind: Kind
@@ -144,7 +145,7 @@ class Step(Displayed):
             values=signed(model, self._values),
             policy=model.pair_actions.take(choices),
             error_bound=self.error_bound,
-            converged=self.converged,
+            converged=bool(self.converged),
             iterations=self.iteration,
             method=problem.method,
         )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from mdpkit.model.policy import pair_values
 from mdpkit.planning.greedy import best_by_state, first_by_state
-from mdpkit.planning.settings import pair_values
 from mdpkit.planning.textbook.problem import Problem
 from mdpkit.planning.textbook.running import Method, Stopping, check_limits
 from mdpkit.planning.textbook.step import Lookahead, Step

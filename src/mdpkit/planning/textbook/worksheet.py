@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from mdpkit.jit import kernel
+from mdpkit.model.parsing import state_values
+from mdpkit.model.policy import as_policy
 from mdpkit.model.rows import Rows
 from mdpkit.model.types import Floats
-from mdpkit.planning import settings
 from mdpkit.planning.backup import Change, best_action
-from mdpkit.planning.greedy import choices_of, greedy
+from mdpkit.planning.greedy import greedy
 from mdpkit.planning.textbook.exact import ExactEvaluation
 from mdpkit.planning.textbook.problem import Problem
 from mdpkit.planning.textbook.step import Kind, Lookahead, Step
@@ -21,7 +22,9 @@ class Worksheet:
 
     def __init__(self, problem: Problem, initial_values: Any) -> None:
         self.problem, self.model, self.bellman = problem, problem.model, problem.bellman
-        self.values = self.model.sign * settings.state_values(self.model, initial_values, "initial_values")
+        self.values = self.model.sign * state_values(
+            self.model.states, initial_values, "initial_values", partial=True
+        )
         self.ahead = Lookahead(problem, self.values)
         self.iteration = self.backups = self.evaluation_sweeps = 0
         self.tie_slack = self._round_change = 0.0
@@ -56,7 +59,11 @@ class Worksheet:
 
     def adopt(self, policy: Any) -> None:
         """Take up a first policy, or with None the greedy one."""
-        choices = self.ahead.choices if policy is None else choices_of(self.model, policy, "initial_policy")
+        choices = (
+            self.ahead.choices
+            if policy is None
+            else as_policy(self.model, policy).deterministic("initial_policy")
+        )
         if self.problem.loops:
             self.problem.require_finite_values()
             choices = self.problem.loops.first_policy(choices, warn=policy is not None)

@@ -5,6 +5,7 @@ For any values h, a component's gain lies between the least and the greatest of 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from mdpkit.model.types import Floats, Indices
 from mdpkit.planning.accuracy import Headway
 from mdpkit.planning.backup import Bellman, Change
 from mdpkit.planning.bounds import undiscounted_noise
+from mdpkit.planning.driver import meanwhile
 from mdpkit.planning.graph import UNSET
 from mdpkit.planning.improvement import Improver
+from mdpkit.planning.undiscounted import exact
 from mdpkit.planning.undiscounted.loops import Loops, Process
 from mdpkit.planning.undiscounted.quotient import quotient
 
@@ -69,10 +72,10 @@ def _gains(process: Process, first: np.ndarray, longest_row: int, goal: float) -
         residual = backed_up - values
         low, high = np.minimum.reduceat(residual, starts), np.maximum.reduceat(residual, starts)
         noise = undiscounted_noise(longest_row, change.size + float(np.abs(toll).max()))
-        yield Gains(toll + low, toll + high, noise, values, choices)
+        yield (gains := Gains(toll + low, toll + high, noise, values, choices))
         width = float((high - low).max())
         if width <= 2 * noise:
-            return
+            break
         if headway.stalled(width, toll + low, change.switches):
             improver.take_care()
         # Charging each step its estimated gain keeps the values from drifting off.
@@ -83,3 +86,18 @@ def _gains(process: Process, first: np.ndarray, longest_row: int, goal: float) -
         centred = Change(float((low - shift).min()), float((high - shift).max()), *change[2:])
         values = improver.improved(values, backed_up, choices, centred, max(min(goal, width / 10), noise))
         values = values - np.repeat(np.maximum.reduceat(values, starts), sizes)
+    # Beyond this much rounding, the cause is a bias that is too large for float64.
+    scale = float(np.abs(rows.rewards[choices]).max())
+    with suppress(exact.TooHard):
+        for digits in exact.DIGITS if len(rows.weights) <= exact.MOST_TRANSITIONS else ():
+            if gains.error <= 1e-11 * scale:
+                return
+            residual, values, choices = yield from meanwhile(
+                exact.precise_gains(process, choices, digits), gains
+            )
+            low, high = np.minimum.reduceat(residual, starts), np.maximum.reduceat(residual, starts)
+            yield (
+                gains := Gains(
+                    low, high, undiscounted_noise(0, max(-low.min(), high.max(), scale)), values, choices
+                )
+            )

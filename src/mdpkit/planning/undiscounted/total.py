@@ -14,9 +14,9 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Flags, Floats
+from mdpkit.model.types import ROUNDOFF, Flags, Floats
 from mdpkit.planning.accuracy import Reached, acceptable, tolerance
-from mdpkit.planning.driver import Stage
+from mdpkit.planning.driver import Stage, meanwhile
 from mdpkit.planning.graph import UNSET
 from mdpkit.planning.solution import Solution
 from mdpkit.planning.undiscounted import exact
@@ -73,7 +73,8 @@ def estimates(process: Process, longest_row: int, tol: float | None, guess: Floa
     small = len(process.rows.weights) <= exact.MOST_TRANSITIONS
     if small and best.error > acceptable(tol, best.values):
         with suppress(exact.TooHard):
-            best = yield from exact.ExactProcess(process).solved(best)
+            values, choices = yield from meanwhile(exact.exact_total(process), best)
+            best = Estimate(values, choices, 2 * ROUNDOFF * float(np.abs(values).max()))
     yield best
 
 

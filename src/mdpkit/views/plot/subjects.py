@@ -7,7 +7,7 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP, NO_ACTION
-from mdpkit.model.policy import pair_chances
+from mdpkit.model.policy import as_policy
 from mdpkit.model.types import Flags, Floats
 from mdpkit.model.validation import as_floats
 from mdpkit.planning.greedy import tied_pairs
@@ -62,15 +62,15 @@ def chosen_pairs(subject: Any, policy: Any = None) -> Flags:
         raise ModelError(f"this {type(subject).__name__} has no policy; give a solution, or a policy too")
     chosen: Flags
     if policy is not None:
-        chosen = pair_chances(model, policy) > 0
+        chosen = as_policy(model, policy).at(0).probabilities > 0
     elif model.layout is not None and max(model.layout.shape) > DETAILED:
-        chosen = pair_chances(model, subject) > 0
+        chosen = as_policy(model, subject).at(0).probabilities > 0
     elif isinstance(subject, Solution):
         chosen = _best_pairs(subject)
     elif hasattr(subject, "greedy_pairs") and not getattr(subject, "kind", "").startswith("evaluat"):
         chosen = subject.greedy_pairs
     else:
-        chosen = pair_chances(model, subject) > 0
+        chosen = as_policy(model, subject).at(0).probabilities > 0
     acting: Flags = model.pair_actions != NO_ACTION
     return chosen & acting
 

@@ -1,0 +1,161 @@
+"""The one reading of each thing that a caller says about states: a set, a start, and values.
+
+All go by name. Only a plain array, which has no names, goes by position.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mdpkit.errors import ModelError
+from mdpkit.model.labels import aligned, is_labelled
+from mdpkit.model.names import Names
+from mdpkit.model.types import Flags, Floats, Integers, read_only
+from mdpkit.model.validation import LARGEST_REWARD, as_floats, checked_start
+
+
+class Result:
+    """A solution, an evaluation, a step or a learning run: numbers that go with its own model's names."""
+
+    model: Any  # None if it comes from an environment
+    values: Floats
+
+    @property
+    def states(self) -> Names:
+        return self.model.states  # type: ignore[no-any-return]
+
+    @property
+    def actions(self) -> Names:
+        return self.model.actions  # type: ignore[no-any-return]
+
+
+StateSet: TypeAlias = Hashable | Iterable[Hashable] | Callable[[Any], bool] | Flags
+Start: TypeAlias = Hashable | Mapping[Any, float] | ArrayLike
+Values: TypeAlias = ArrayLike | Mapping[Any, float] | Result
+
+
+def state_mask(states: Names, given: StateSet, name: str) -> Flags:
+    """Which states are meant by one name, several, a mask, a predicate, or None."""
+    mask = np.zeros(len(states), bool)
+    if given is None:
+        return mask
+    if is_labelled(given) and np.asarray(given).dtype == bool:
+        return aligned(given, name, states, fill=False)  # type: ignore[no-any-return]
+    if isinstance(given, np.ndarray) and given.ndim == 0:
+        given = given.item()
+    if isinstance(given, str) or (not isinstance(given, np.ndarray) and given in states):
+        items = [given]
+    elif callable(given) and not isinstance(given, Iterable):
+        return np.array([bool(given(state)) for state in states])
+    elif isinstance(given, Mapping):
+        items = (
+            [state for state, chosen in given.items() if chosen] if _are_flags(given.values()) else [given]
+        )
+    elif isinstance(given, np.ndarray) and given.dtype == bool and given.shape == mask.shape:
+        return given.copy()
+    else:
+        items = list(given) if isinstance(given, Iterable) else [given]
+        if (flags := _as_mask(states, items, name)) is not None:
+            return flags
+        if isinstance(given, np.ndarray) and given.dtype.kind in "iu" and _are_positions(states, given, name):
+            mask[given] = True
+            return mask
+    mask[[states.index(item) for item in items]] = True
+    return mask
+
+
+def _are_flags(items: Iterable[object]) -> bool:
+    return all(isinstance(item, bool | np.bool_) for item in items)
+
+
+def _as_mask(states: Names, items: list[Any], name: str) -> Flags | None:
+    if items and _are_flags(items) and not _are_flags(states):
+        if len(items) != len(states):
+            raise ModelError(f"{name} has {len(items):,} flags, but there are {len(states):,} states")
+        return np.array(items)
+    if len(items) == len(states) > 2 and all(np.ndim(item) == 0 and item in (0, 1) for item in items):
+        raise ModelError(
+            f"{name} holds only 0 and 1; for a mask write False and True, or else list each state once"
+        )
+    return None
+
+
+def _are_positions(states: Names, numbers: Integers, name: str) -> bool:
+    if numbers.ndim != 1 or not ((numbers >= 0) & (numbers < len(states))).all():
+        return False
+    named = states.positions_of(numbers.tolist())
+    if all(number in states for number in numbers) and set(named.tolist()) != set(numbers.tolist()):
+        raise ModelError(
+            f"{name} is an array of numbers that could be the states' names or their positions; "
+            "give the names as a list, or a mask of False and True"
+        )
+    return True
+
+
+def start_distribution(start: Start, states: Names) -> Floats | None:
+    """Probabilities by state, from one state, a mapping or series of them by name, or an array."""
+    if start is None:
+        return None
+    start = aligned(start, "start", states, fill=0)
+    if isinstance(start, np.ndarray) and start.ndim == 0:
+        start = start.item()
+    if isinstance(start, list | np.ndarray) or (isinstance(start, tuple) and start not in states):
+        if np.ndim(start) == 1 and len(start) == len(states):
+            return checked_start(as_floats(start, "start"), states)
+        if not isinstance(start, tuple):
+            raise ModelError(
+                f"start needs a probability for each of the {len(states)} states, or one state's name"
+            )
+    probabilities = np.zeros(len(states))  # takes no memory until it is written
+    if not isinstance(start, Mapping) or set(start) & set(getattr(states, "variables", ())):
+        probabilities[states.index(start)] = 1.0
+        return read_only(probabilities)
+    for name, probability in start.items():
+        probabilities[states.index(name)] += as_floats(probability, "start")
+    return checked_start(probabilities, states)
+
+
+def state_values(states: Names, given: Values | None, name: str, *, partial: bool = False) -> Floats:
+    """A new array with a finite number for each state.
+
+    `given` is an array, one number for all, a mapping or series in which states left out are 0, a
+    result, or None for zeros. A result may lack some of the states only if `partial`.
+    """
+    values = np.zeros(len(states))
+    if isinstance(given, Mapping):
+        values[[states.index(state) for state in given]] = as_floats(list(given.values()), name)
+    elif isinstance(given, Result):
+        places = positions_in(given, states, name, partial=partial)
+        values[places >= 0] = given.values[places[places >= 0]]
+    elif given is not None:
+        numbers = as_floats(aligned(given, name, states, fill=0), name)
+        if numbers.shape not in ((), values.shape):
+            raise ModelError(f"{name} has shape {numbers.shape}, but there are {len(values):,} states")
+        values[:] = numbers
+    usable = np.abs(values) <= LARGEST_REWARD * 1e10
+    if not usable.all():
+        state = int(usable.argmin())
+        raise ModelError(f"{name} has {values[state]} for state {states[state]!r}; it must be finite")
+    return values
+
+
+def positions_in(result: Result, names: Names, what: str, *, partial: bool = False) -> Integers:
+    """Where a result holds each of these states, or actions. With `partial`, -1 for those that it lacks."""
+    own = result.states if names.kind == "state" else result.actions
+    places = own.positions_of(names)
+    if result.model is None and own == range(len(names)):
+        # An env has only numbers: a model's names, if it was made from the env, and otherwise its positions.
+        if (places >= 0).all() and (places != np.arange(len(names))).any():
+            raise ModelError(
+                f"{what} was learnt in an environment whose numbers could be the names of this model's "
+                f"{names.kind}s or their positions; give a mapping by name, or an array by position"
+            )
+        return np.arange(len(names))
+    if not ((places >= 0).any() if partial else (places >= 0).all()):
+        raise ModelError(
+            f"{what} comes from a model that has no {names.kind} {names[int(places.argmin())]!r}; "
+            "give a mapping by name, or an array by position"
+        )
+    return places
