@@ -120,6 +120,38 @@ def test_a_dask_cluster_loses_nothing_when_a_worker_dies(found, tmp_path):
         assert_same(compare(executor=Unlucky()), found)
         assert (tmp_path / "died").exists()
         assert_same(compare(executor=executor), found)
+        assert_same(compare(executor=client), found)
+
+
+def test_rules_share_one_strategy_unless_it_is_varied():
+    given, fading = {"episodes": 40}, mk.Curious(100, floor=0)
+    for rules in ([mk.QLearning(), mk.Sarsa()], [mk.Sarsa(), mk.QLearning()]):
+        found = mk.compare(MODEL, rules, seeds=[3], **given)
+        for values, rule in zip(found.values[:, 0], rules, strict=True):
+            assert np.array_equal(values, mk.learn(MODEL, rule, explore=fading, seed=3, **given).values)
+        assert "Every setting explores by Curious(patience=100.0, floor=0.0)" in repr(found)
+    settings = {"q": mk.QLearning(), "soft": {"rule": mk.Sarsa(), "explore": mk.Softmax()}, "td": mk.TD()}
+    found = mk.compare(MODEL, settings, seeds=[3], **given)
+    assert np.array_equal(found.values[0, 0], mk.learn(MODEL, seed=3, **given).values)
+    assert found.explore == ("Curious(patience=5000.0, floor=0.2)", "Softmax(temperature=1.0)", "Uniform()")
+    assert "soft explores by Softmax" in repr(found)
+
+
+def test_cut_episodes_are_told_as_by_learn(tmp_path):
+    def leaving(probability):
+        P = [[[1 - probability, probability], [0, 1]]]
+        return mk.from_arrays(P, [[-1.0], [0.0]], terminal=[1], discount=0.9)
+
+    found = mk.compare(leaving(0.002), [mk.QLearning()], episodes=10, seeds=2)
+    cut = sum((~mk.learn(leaving(0.002), episodes=10, seed=seed).terminated).sum() for seed in range(2))
+    assert found.notes == (
+        f"QLearning: {cut} of 20 episodes were cut at 1,000 steps, for want of a max_steps",
+    )
+    mk.save(found, tmp_path / "found.npz")
+    assert found.notes[0] in repr(mk.load(tmp_path / "found.npz"))
+    with pytest.warns(mk.ModelWarning, match="QLearning: 4 of 4 episodes were cut"):
+        mk.compare(leaving(1e-9), [mk.QLearning()], episodes=2, seeds=2)
+    assert not mk.compare(leaving(1e-9), [mk.QLearning()], episodes=2, seeds=2, max_steps=5).notes
 
 
 @pytest.mark.parametrize(
@@ -132,6 +164,13 @@ def test_a_dask_cluster_loses_nothing_when_a_worker_dies(found, tmp_path):
         ({"seed": 1}, "did you mean 'seeds'"),
         ({"seeds": [1, 1]}, "distinct"),
         ({"steps": 5}, "either"),
+        ({"gamma": 0.9}, "did you mean 'discount'"),
+        ({"settings": [{"epsilon": 0.1}]}, "explore=mk.EpsilonGreedy"),
+        ({"executor": 4}, "ProcessPoolExecutor"),
+        ({"progress": print}, "True or False"),
+        ({"score": mk.solve(MODEL)}, "or a model"),
+        ({"rule": mk.Sarsa()}, "its own rule"),
+        ({"settings": [mk.QLearning(), {"rule": mk.ADP(), "alpha": 0.5}]}, "no step size"),
         ({"seeds": 1000, "episodes": 10**6}, "too many"),
     ],
 )

@@ -1,5 +1,7 @@
 """Learning from Gymnasium environments, and models as environments."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -51,6 +53,7 @@ def test_every_discrete_space_and_truncation(space, element):
     ("env", "message"),
     [
         (gymnasium.make("CartPole-v1"), "in bins"),
+        (gymnasium.make_vec("FrozenLake-v1", 2), "vector environment"),
         (Echo(spaces.Discrete(2), spaces.Discrete(2), 5), "outside its observation space"),
         (Echo(spaces.MultiDiscrete([10**6] * 4), spaces.Discrete(2), None), "the limit is"),
     ],
@@ -58,6 +61,82 @@ def test_every_discrete_space_and_truncation(space, element):
 def test_environments_that_do_not_fit(env, message):
     with pytest.raises(mk.ModelError, match=message):
         mk.learn(env, discount=0.9, episodes=1)
+
+
+class Masked(gymnasium.Env):
+    """Ten steps, each with the mask of its turn. It keeps the actions that it was given."""
+
+    def __init__(self, masks, action_space=None, shows_turn=False):
+        self.masks, self.shows_turn, self.taken = masks, shows_turn, set()
+        self.observation_space = spaces.Discrete(len(masks))
+        self.action_space = action_space or spaces.Discrete(2)
+
+    def seen(self):
+        turn = self.time % len(self.masks)
+        return turn * self.shows_turn, {"action_mask": self.masks[turn]}
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return self.seen()
+
+    def step(self, action):
+        self.taken.add((self.time % len(self.masks), *np.ravel(action).tolist()))
+        self.time += 1
+        observation, info = self.seen()
+        return observation, 1.0, False, self.time == 10, info
+
+
+@pytest.mark.parametrize("masks", [([1, 1], [1, 0]), ([1, 0], [0, 1])])
+def test_a_mask_that_varies_is_refused_until_the_observation_explains_it(masks):
+    allowed = set(map(tuple, np.argwhere(masks).tolist()))
+    hidden, shown = Masked(masks), Masked(masks, shows_turn=True)
+    with pytest.raises(mk.ModelError, match="add what the mask depends on"):
+        mk.learn(hidden, discount=0.9, episodes=20, seed=0)
+    mk.learn(shown, discount=0.9, episodes=20, seed=0)
+    assert hidden.taken <= allowed == shown.taken
+
+
+def test_the_mask_after_the_last_step_does_not_matter():
+    env = Masked([[0, 1]] * 10 + [[0, 0]])
+    assert mk.learn(env, discount=0.9, episodes=3, seed=0).visits[0].tolist() == [0, 30]
+
+
+@pytest.mark.parametrize(
+    "space", [spaces.MultiDiscrete([2, 3]), spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)])]
+)
+def test_a_mask_for_each_part_of_an_action(space):
+    env = Masked([(np.array([0, 1], np.int8), np.array([1, 0, 1], np.int8))], space)
+    mk.learn(env, discount=0.9, episodes=5, seed=0)
+    assert env.taken == set(itertools.product([0], [1], [0, 2]))
+
+
+@pytest.mark.parametrize(
+    ("mask", "policy", "message"),
+    [
+        ([0, 0], None, "allows no action"),
+        ([1, 0, 1], None, "each of the 2 actions"),
+        ([0, -np.inf], None, "a 0 or a 1"),
+        ([1, 0], lambda state: 1, "state 0, action 1: .* forbids it"),
+    ],
+)
+def test_a_mask_that_cannot_be_obeyed(mask, policy, message):
+    env = Masked([mask])
+    with pytest.raises(mk.ModelError, match=message):
+        mk.learn(env, policy=policy, discount=0.9, episodes=1)
+    assert not env.taken
+
+
+def test_max_steps_cannot_lift_the_environments_own_limit():
+    given = {"policy": lambda state: 0, "discount": 0.9, "episodes": 1, "max_steps": 150}
+    with pytest.raises(mk.ModelError, match="max_episode_steps"):
+        mk.learn(gymnasium.make("FrozenLake-v1", is_slippery=False), **given)
+    longer = gymnasium.make("FrozenLake-v1", is_slippery=False, max_episode_steps=150)
+    assert mk.learn(longer, **given).steps == 150
+
+
+def test_a_run_with_tuples_for_states_shows_in_a_notebook():
+    run = mk.learn(gymnasium.make("Blackjack-v1"), discount=1, episodes=20, seed=0)
+    assert "(0, 5, 1)" in run._repr_html_()
 
 
 def test_blackjack():

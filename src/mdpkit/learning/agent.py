@@ -6,6 +6,7 @@ States and state-action pairs are positions. Agents always maximise: costs reach
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from mdpkit.errors import ModelError
 from mdpkit.jit import inline, optional, record
 from mdpkit.learning.ranking import Ranking
 from mdpkit.learning.schedules import at
@@ -14,6 +15,10 @@ from mdpkit.model.types import Floats, Indices, Integers
 
 NONE = -1
 EPISODES, STEPS, STATE, NEXT_PAIR = range(4)  # the entries of `Agent.clock`
+NOT_A_PAIR = (
+    "the strategy's `choose` must return one of agent.pairs(state), not an action; "
+    "return agent.pair(state, action), with the position of an action that is available there"
+)
 
 
 class Step(NamedTuple):
@@ -41,13 +46,31 @@ class Menu(NamedTuple):
     """The pairs among which each state of a model can choose."""
 
     first_pair: Indices
+    pair_actions: Integers
 
     def pairs(self, state: int) -> Sequence[int]:
         return range(self.first_pair[state] + 0, self.first_pair[state + 1] + 0)  # adding makes them signed
 
+    def action(self, pair: int) -> int:
+        return self.pair_actions[pair]  # type: ignore[no-any-return]
+
     def any_pair(self, state: int, rng: Stream) -> int:
         first = self.first_pair[state] + 0
         return first + rng.below(self.first_pair[state + 1] - first)  # type: ignore[no-any-return]
+
+
+@record
+class CheckedMenu(Menu):
+    """For a user's strategy. The built-in ones are spared the test."""
+
+    def check(self, state: int, pair: int) -> None:
+        if pair not in self.pairs(state):
+            raise ModelError(NOT_A_PAIR)
+
+
+@optional
+def check(menu: Any, state: int, pair: int) -> None:
+    """Refuse to take a pair that is not available in the state."""
 
 
 @optional
@@ -79,6 +102,13 @@ class Agent(NamedTuple):
     def pairs(self, state: int) -> Sequence[int]:
         """The pairs of the actions that are available in a state."""
         return self.menu.pairs(state)  # type: ignore[no-any-return]
+
+    def pair(self, state: int, action: int) -> int:
+        """The pair of the action at this position among all actions, or -1 if it is not available."""
+        for pair in self.pairs(state):
+            if self.menu.action(pair) == action:
+                return pair
+        return NONE
 
     def best(self, state: int) -> float:
         """max over a of Q(state, a)."""

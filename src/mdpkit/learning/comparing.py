@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from copy import deepcopy
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.jit import thread_count
 from mdpkit.learning.comparison import Comparison
-from mdpkit.learning.learner import Learner
+from mdpkit.learning.keywords import refuse_unknown
+from mdpkit.learning.learner import Learner, cut_notes
 from mdpkit.learning.notation import as_text
+from mdpkit.learning.preparation import independent, refuse_unused
+from mdpkit.learning.rule import predicts, strategy_for
 from mdpkit.learning.run import Run
 from mdpkit.learning.scoring import Judge
-from mdpkit.learning.training import Budget, budget_for, train
+from mdpkit.learning.settings import checked_rule
+from mdpkit.learning.temporal import QLearning
+from mdpkit.learning.training import Budget, budget_for, is_mostly_cut, train
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import suggestion
 from mdpkit.model.types import Floats, read_only
 from mdpkit.planning.settings import checked_count
 
@@ -28,9 +32,21 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
     from threading import Event
 
+    from distributed import Client
+
 SETTINGS = ("rule", "explore", "alpha", "policy", "initial", "start", "discount", "max_steps")
+ARRAYS = ("returns", "lengths", "max_errors", "rms_errors", "policy_values", "values")
 MAX_NUMBERS = 2**28  # 2 GB
 MAX_RUNS = 100_000
+
+
+class Outcome(NamedTuple):
+    """What a worker sends back from one run."""
+
+    arrays: tuple[Floats, ...]  # in the order of ARRAYS
+    episodes: int
+    cut_episodes: int
+    is_mostly_cut: bool
 
 
 def compare(
@@ -42,24 +58,51 @@ def compare(
     steps: int | None = None,
     snapshots: int | Iterable[int] | None = None,
     score: bool | MDP = True,
-    executor: Executor | None = None,
+    executor: Executor | Client | None = None,
     progress: bool | None = None,
     **shared: Any,
 ) -> Comparison:
     """Learn with each setting and each seed. Every run has the bits that `learn` gives for its seed.
 
-    settings: rules, or dicts of `learn`'s keywords, in a list or by label. Other keywords apply to all.
-    seeds: how many, counting from 0, or the seeds themselves.
-    score: whether to measure the runs against the exact answer; for an environment, give its model.
-    executor: any from `concurrent.futures`; by default a thread for each core.
-    progress: whether to show a bar; by default only on a terminal.
+    Rules that are given no `explore` or `policy` share one strategy, which the result shows.
+
+    Parameters
+    ----------
+    world : MDP or gymnasium.Env
+    settings : list or mapping
+        Rules, or dicts of `learn`'s keywords, in a list or by label.
+    seeds : int or iterable of int
+        How many, counting from 0, or the seeds themselves.
+    episodes, steps, snapshots
+        As for `learn`, but only one of the first two.
+    score : bool or MDP
+        Whether to measure the runs against the exact answer; for an environment, give its model.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        By default a thread for each core.
+    progress : bool, optional
+        Whether to show a bar; by default only on a terminal.
+    **shared
+        Keywords of `learn` for the settings that do not have their own.
+
+    Examples
+    --------
+    >>> import mdpkit as mk
+    >>> mk.compare(mk.worlds.hazard(), [mk.QLearning(), mk.Sarsa()], episodes=10, seeds=2).labels
+    ('QLearning', 'Sarsa')
     """
     from concurrent.futures import ThreadPoolExecutor, as_completed
     from threading import Event
 
     from tqdm import tqdm
 
-    labelled = _labelled(settings, shared)
+    labelled = _with_one_strategy(_labelled(settings, shared))
+    pool: Any = executor.get_executor() if hasattr(executor, "get_executor") else executor  # type: ignore[union-attr]
+    if not (pool is None or hasattr(pool, "submit")):
+        raise ModelError(f"executor is {executor!r}; give one like concurrent.futures.ProcessPoolExecutor(4)")
+    if progress not in (None, True, False):
+        raise ModelError(f"progress is {progress!r}; for a comparison it must be True or False")
+    if score not in (None, True, False) and not isinstance(score, MDP):
+        raise ModelError(f"score is {score!r}; give True, False or a model, as from mk.from_gymnasium(env)")
     if isinstance(seeds, Real) or not isinstance(seeds, Iterable):
         seeds = range(checked_count(seeds, "seeds", most=MAX_RUNS))
     seeds = [checked_count(seed, "seed", least=0) for seed in seeds]
@@ -67,7 +110,11 @@ def compare(
         raise ModelError("seeds must be a number of seeds, or a list of distinct ones")
     if isinstance(world, Run) or (episodes is not None and steps is not None):
         raise ModelError("compare takes a model or an environment, and either episodes= or steps=")
-    trials = [Learner(world, **setting) for setting in labelled.values()]  # so that bad ones fail at once
+    trials = [_learner(world, setting) for setting in labelled.values()]  # so that bad ones fail at once
+    for setting in labelled.values():
+        alpha, others = setting.get("alpha"), zip(trials, labelled.values(), strict=True)
+        sharing = [trial.setup for trial, other in others if other.get("alpha") == alpha]
+        refuse_unused(sharing, alpha, setting.get("max_steps"))
     budget, *_ = [budget_for(trial, episodes, steps, snapshots) for trial in trials]
     budget = budget._replace(marks=sorted({*budget.marks, checked_count(budget.total, budget.unit)}))
     runs, states = len(labelled) * len(seeds), len(trials[0].setup.frame.states)
@@ -76,27 +123,34 @@ def compare(
             f"{runs:,} runs of this size are too many to hold; use fewer, or steps= for episodes="
         )
     model = score if isinstance(score, MDP) else world if score and isinstance(world, MDP) else None
-    judges = [None if model is None else trial.result().judge(model) for trial in trials]
+    if model is None and episodes is not None and snapshots is not None:
+        raise ModelError("snapshots are for scores, and these runs have none; leave it out, or give score=")
+    blanks = [trial.result() for trial in trials]
+    judges = [None if model is None else blank.judge(model) for blank in blanks]
 
     with ExitStack() as stack:
         stop = None
-        if executor is None:
-            executor, stop = stack.enter_context(ThreadPoolExecutor(thread_count())), Event()
+        if pool is None:
+            pool, stop = stack.enter_context(ThreadPoolExecutor(thread_count())), Event()
             stack.callback(stop.set)
         futures = []
         for setting, judge in zip(labelled.values(), judges, strict=True):
             for seed in seeds:
-                futures.append(executor.submit(_one_run, world, setting, seed, budget, judge, stop))
+                futures.append(pool.submit(_one_run, world, setting, seed, budget, judge, stop))
                 stack.callback(futures[-1].cancel)
         hidden = None if progress is None else not progress
         for future in tqdm(as_completed(futures), total=runs, unit="run", disable=hidden, leave=False):
             future.result()  # fail at the first error
         results = [future.result() for future in futures]
 
-    names = ("returns", "lengths", "max_errors", "rms_errors", "policy_values", "values")
-    arrays = (
-        np.array(column).reshape(len(labelled), len(seeds), -1) for column in zip(*results, strict=True)
-    )
+    notes = []
+    for at, (label, blank) in enumerate(zip(labelled, blanks, strict=True)):
+        _, done, cut, spoilt = zip(*results[at * len(seeds) : (at + 1) * len(seeds)], strict=True)
+        notes += [f"{label}: {note}" for note in cut_notes(sum(cut), sum(done), blank.max_steps)]
+        if any(spoilt):
+            warnings.warn(notes[-1], ModelWarning, stacklevel=2)
+    columns = zip(*(result.arrays for result in results), strict=True)
+    arrays = (np.array(column).reshape(len(labelled), len(seeds), -1) for column in columns)
     bests = {judge.best for judge in judges if judge is not None and judge.predicted is None}
     return Comparison(
         model=world if isinstance(world, MDP) else model,
@@ -106,7 +160,9 @@ def compare(
         times=np.arange(1, budget.total + 1) if budget.episodes else np.setdiff1d(budget.marks, 0),
         score_times=np.array([] if model is None else budget.marks, np.int64),
         best=bests.pop() if len(bests) == 1 else np.nan,
-        **dict(zip(names, map(read_only, arrays), strict=True)),
+        explore=tuple(blank.explore for blank in blanks),
+        notes=tuple(notes),
+        **dict(zip(ARRAYS, map(read_only, arrays), strict=True)),
     )
 
 
@@ -117,10 +173,30 @@ def _labelled(settings: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]
     labels = list(map(str, settings)) if isinstance(settings, Mapping) else list(map(_label, items))
     if not labels or len(set(labels)) < len(labels):
         raise ModelError('give distinct settings, such as {"bold": {"alpha": 0.5}, "shy": {"alpha": 0.1}}')
-    for key in {key for item in (shared, *items) for key in item} - set(SETTINGS):
-        hint = suggestion(key, (*SETTINGS, "seeds")) or f"; they are {', '.join(SETTINGS)}"
-        raise ModelError(f"{key!r} is not one of a comparison's settings{hint}")
+    refuse_unknown(shared, (*SETTINGS, "seeds", "episodes", "steps", "snapshots"), "compare")
+    for label, item in zip(labels, items, strict=True):
+        refuse_unknown(item, SETTINGS, f"the compared learner {label!r}")
+    for key, value in shared.items():
+        if value is not None and all(key in item for item in items):
+            raise ModelError(f"every setting has its own {key}, so the shared one has no effect; remove it")
     return {label: shared | item for label, item in zip(labels, items, strict=True)}
+
+
+def _with_one_strategy(labelled: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Left to their own defaults, rules would differ in how they explore as well as in how they learn."""
+    rules = {
+        label: checked_rule(setting["rule"]) if setting.get("rule") is not None else QLearning()
+        for label, setting in labelled.items()
+        if setting.get("explore") is None and setting.get("policy") is None
+    }
+    free = {label: r for label, r in rules.items() if not (predicts(r) or hasattr(r, "default_explore"))}
+    common = {"explore": strategy_for(free.values())}
+    return labelled | {label: labelled[label] | common for label in free}
+
+
+def _learner(world: Any, setting: dict[str, Any], seed: int | None = None) -> Learner:
+    world, setting = independent(world, setting)
+    return Learner(world, **setting, seed=seed)
 
 
 def _label(setting: dict[str, Any]) -> str:
@@ -131,14 +207,12 @@ def _label(setting: dict[str, Any]) -> str:
 
 def _one_run(
     world: Any, setting: dict[str, Any], seed: int, budget: Budget, judge: Judge | None, stop: Event | None
-) -> tuple[Floats, ...]:
+) -> Outcome:
     def heed_stop(done: int, total: int) -> None:
         if stop is not None and stop.is_set():
             raise InterruptedError
 
-    # An environment changes as it is used, and so may a part that is a plain object.
-    own = {key: deepcopy(setting[key]) for key in SETTINGS[:3] if not isinstance(setting.get(key, ()), tuple)}
-    learner = Learner(world if isinstance(world, MDP) else deepcopy(world), **setting | own, seed=seed)
+    learner = _learner(world, setting, seed)
     needs_snapshots = judge is not None or budget.episodes is None
     run = train(learner, budget if needs_snapshots else budget._replace(marks=[]), None, heed_stop)
     curves = [run.returns, run.lengths.astype(np.float64)]
@@ -147,7 +221,9 @@ def _one_run(
         totals = (np.append(0, curve.cumsum())[ends] for curve in curves)
         curves = [np.diff(total) / np.where(np.diff(ends), np.diff(ends), np.nan) for total in totals]
     if judge is None:
-        return *curves, *np.zeros((3, 0)), run.values
-    scores = judge.scores(run.snapshots)
-    earned = scores.max_error * np.nan if scores.policy_value is None else scores.policy_value
-    return *curves, scores.max_error, scores.rms_error, earned, run.values
+        curves += list(np.zeros((3, 0)))
+    else:
+        scores = judge.scores(run.snapshots)
+        earned = scores.max_error * np.nan if scores.policy_value is None else scores.policy_value
+        curves += [scores.max_error, scores.rms_error, earned]
+    return Outcome((*curves, run.values), run.episodes, learner.cut_episodes, is_mostly_cut(run, budget))

@@ -44,6 +44,8 @@ class Comparison(Displayed):
     policy_values: Floats
     values: Floats  # at the end
     best: float  # the optimal value of the start, or NaN
+    explore: tuple[str, ...] = ()  # by setting: its strategy as text, or "" if it follows a given policy
+    notes: tuple[str, ...] = ()
 
     @property
     def metrics(self) -> list[str]:
@@ -107,4 +109,10 @@ class Comparison(Displayed):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         title = f"After {self.times[-1]:,} {self.unit}: means of {len(self.seeds)} seeds, with 95% intervals"
-        return "\n".join([title, *lines])
+        return "\n".join([title, *lines, *self._behaviours(), *(f"Note: {note}." for note in self.notes)])
+
+    def _behaviours(self) -> list[str]:
+        ways = [f"explores by {text}" if text else "follows the given policy" for text in self.explore]
+        if len(set(ways)) == 1:
+            return [f"Every setting {ways[0]}."]
+        return [f"{label} {way}." for label, way in zip(self.labels, ways, strict=False)]

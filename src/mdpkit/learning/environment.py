@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.learning.agent import NOT_A_PAIR
 from mdpkit.learning.stream import Stream
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
@@ -40,6 +42,8 @@ class Space(Names):
     def __getitem__(self, position: Any) -> Any:
         if not self.tuples:
             return self.axes[0][position]
+        if isinstance(position, slice):
+            return [self[each] for each in range(len(self))[position]]
         places = np.unravel_index(range(len(self))[position], [len(axis) for axis in self.axes])
         return tuple(axis[place] for axis, place in zip(self.axes, places, strict=True))
 
@@ -53,7 +57,16 @@ def spaces_of(env: Any) -> str:
         raise ModelError(
             f"cannot learn from a {type(env).__name__}; give an MDP, a Gymnasium environment or a run"
         )
+    refuse_vector_env(env)
     return json.dumps([_shape(env.observation_space, "observation"), _shape(env.action_space, "action")])
+
+
+def refuse_vector_env(env: Any) -> None:
+    if hasattr(env, "num_envs"):
+        raise ModelError(
+            "this is a vector environment; give a single one, from gymnasium.make. "
+            "To learn with several seeds at once, use mk.compare"
+        )
 
 
 def _shape(space: Any, what: str) -> dict[str, Any]:
@@ -96,6 +109,7 @@ class Environment:
     def __init__(self, env: Any, frame: MDP, rng: Stream) -> None:
         self.env, self.states, self.rng = env, frame.states, rng
         self.actions, self.width = list(frame.actions), len(frame.actions)
+        self.frame, self.axes = frame, [len(axis) for axis in frame.actions.axes]  # type: ignore[attr-defined]
         if hasattr(env.action_space, "nvec"):
             self.actions = [np.array(action, env.action_space.dtype) for action in self.actions]
         self.available = np.ones(len(frame.rewards), bool)
@@ -105,7 +119,7 @@ class Environment:
     def begin(self, episode: int) -> tuple[int, bool]:
         observation, info = self.env.reset(seed=(int(self.rng.counter[0]) + episode) % 2**63)
         self.taken = []
-        return self._see(observation, info), False
+        return self._see(observation, info, acts_next=True), False
 
     def take(self, pair: int) -> tuple[int, float, bool, float, bool]:
         observation, reward, terminated, truncated, info = self.env.step(self.actions[pair % self.width])
@@ -114,7 +128,7 @@ class Environment:
             raise ModelError(f"the environment paid {reward} in state {self.states[pair // self.width]!r}")
         if terminated and observation not in self.states:  # some end on a value outside their space
             return pair // self.width, float(reward), True, 0.0, False
-        state = self._see(observation, {} if terminated else info)
+        state = self._see(observation, {} if terminated else info, acts_next=not truncated)
         return state, float(reward), bool(terminated), 0.0, bool(truncated)
 
     def is_terminal(self, state: int) -> bool:
@@ -123,9 +137,22 @@ class Environment:
     def pairs(self, state: int) -> Sequence[int]:
         return self.menus.get(state) or range(state * self.width, (state + 1) * self.width)
 
+    def action(self, pair: int) -> int:
+        return pair % self.width
+
     def any_pair(self, state: int, rng: Stream) -> int:
         pairs = self.pairs(state)
         return pairs[rng.below(len(pairs))]
+
+    def check(self, state: int, pair: int) -> None:
+        if pair in self.pairs(state):
+            return
+        if pair not in range(state * self.width, (state + 1) * self.width):
+            raise ModelError(NOT_A_PAIR)
+        raise ModelError(
+            f"{self.frame.describe_pair(pair)}: the environment's action_mask forbids it; "
+            'give a policy that keeps to the allowed actions, such as "uniform"'
+        )
 
     def return_to(self, episode: int, taken: list[int]) -> int:
         """Play an unfinished episode again, and give the state that it reaches."""
@@ -139,10 +166,36 @@ class Environment:
         self.available[first : first + self.width] = mask
         self.menus[state] = (first + np.flatnonzero(mask)).tolist()
 
-    def _see(self, observation: Any, info: dict[str, Any]) -> int:
+    def _see(self, observation: Any, info: dict[str, Any], *, acts_next: bool) -> int:
         state = self.states.find(observation)
         if state is None:
             raise ModelError(f"the environment gave {observation!r}, which is outside its observation space")
-        if "action_mask" in info and state not in self.menus and np.any(info["action_mask"]):
-            self.offer(state, info["action_mask"])
+        if info.get("action_mask") is None:
+            return state
+        mask, first = self._flat(info["action_mask"]), state * self.width
+        if state not in self.menus and any(mask):
+            self.offer(state, mask)
+        elif acts_next and mask != self.available[first : first + self.width].tolist():
+            if not any(mask):
+                raise ModelError(
+                    f"the action_mask of observation {observation!r} allows no action; "
+                    "have the environment terminate there"
+                )
+            raise ModelError(
+                f"the action_mask of observation {observation!r} has changed, so the observation is not the "
+                "whole state; add what the mask depends on to the observation, as with a Tuple space"
+            )
         return state
+
+    def _flat(self, mask: Any) -> list[Any]:
+        """A flag for each action. Like `Space.sample`, a product of spaces takes a mask for each factor."""
+        factors = mask if isinstance(mask, tuple | list) and any(map(np.ndim, mask)) else [mask]
+        shapes = [np.shape(factor) for factor in factors]
+        if shapes == [(self.width,)] or shapes == [(size,) for size in self.axes]:
+            flags: list[Any] = reduce(np.multiply.outer, map(np.asarray, factors)).ravel().tolist()
+            if set(flags) <= {0, 1}:
+                return flags
+        raise ModelError(
+            f"the action_mask is {mask!r}; it must have a 0 or a 1 for each of the {self.width} actions, "
+            "or be a tuple with such a mask for each part of an action"
+        )

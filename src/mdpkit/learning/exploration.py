@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from mdpkit.jit import inline, optional, record
 from mdpkit.learning.agent import Agent, Step, position
+from mdpkit.learning.keywords import checks_keywords
 from mdpkit.learning.schedules import at
 from mdpkit.model.types import Floats
 from mdpkit.simulation.sampling import Lottery, draw
@@ -38,6 +39,7 @@ def observe(explore: Any, agent: Agent, step: Step) -> None:
 
 
 @record
+@checks_keywords
 class EpsilonGreedy(NamedTuple):
     """With chance `epsilon`, a number or a schedule, any available action; otherwise a best one."""
 
@@ -57,6 +59,7 @@ class EpsilonGreedy(NamedTuple):
 
 
 @record
+@checks_keywords
 class Softmax(NamedTuple):
     """Each action with a chance in proportion to exp(Q / temperature), a number or a schedule."""
 
@@ -86,6 +89,7 @@ class Softmax(NamedTuple):
 
 
 @record
+@checks_keywords
 class UCB(NamedTuple):
     """The best of Q(s, a) + bonus * sqrt(ln N(s) / N(s, a)), with untried actions first."""
 
@@ -105,6 +109,7 @@ class UCB(NamedTuple):
 
 
 @record
+@checks_keywords
 class Optimistic(NamedTuple):
     """The exploration function: an action is worth `value` (R+) until it has had `tries` (Ne) tries."""
 
@@ -125,6 +130,7 @@ class Optimistic(NamedTuple):
 
 
 @record
+@checks_keywords
 class Curious(NamedTuple):
     """Heads for what it has seen least, however far away, and turns greedy as a state grows familiar.
 
@@ -187,6 +193,7 @@ class Follow(NamedTuple):
 
 
 @record
+@checks_keywords
 class Uniform(NamedTuple):
     """Any available action."""
 

@@ -5,26 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from inspect import signature
 from time import perf_counter
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.jit.records import Parts
 from mdpkit.learning import loop, storage
-from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Menu
+from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, CheckedMenu, Menu
 from mdpkit.learning.environment import Environment
 from mdpkit.learning.exploration import Follow, Uniform
 from mdpkit.learning.journal import COLUMNS, EPISODE, Ledger, Transition, Update, Witness, as_update
+from mdpkit.learning.keywords import refuse_unknown
 from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
 from mdpkit.learning.notation import as_text
-from mdpkit.learning.preparation import behaviour, continued, first_estimates, set_up
+from mdpkit.learning.preparation import behaviour, continued, first_estimates, independent, set_up
 from mdpkit.learning.ranking import new_ranking
 from mdpkit.learning.rule import is_full, learns_values, predicts
 from mdpkit.learning.run import Run
-from mdpkit.learning.settings import checked_schedule
+from mdpkit.learning.settings import RULES, STRATEGIES, checked_schedule
 from mdpkit.learning.simulator import simulator_of
 from mdpkit.learning.stream import Stream
 from mdpkit.learning.temporal import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
@@ -36,6 +38,11 @@ from mdpkit.simulation.sampling import lottery
 RANKED = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ)  # they report every change to Q
 SLICE = 0.05  # seconds between looks at the clock, and at Ctrl-C
 TYPICAL_EPISODE = 50  # steps, to guess whether compiling will pay
+
+
+def cut_notes(cut: int, episodes: int, max_steps: int) -> tuple[str, ...]:
+    note = f"{cut:,} of {episodes:,} episodes were cut at {max_steps:,} steps, for want of a max_steps"
+    return (note,) if cut else ()
 
 
 class Learner:
@@ -64,8 +71,13 @@ class Learner:
         paths: bool = False,
         explain: bool = False,
         resume: Run | None = None,
+        **unknown: Never,
     ) -> None:
+        if unknown:
+            refuse_unknown(unknown, list(signature(Learner).parameters)[:-1], "Learner")
         if isinstance(world, Run):
+            if resume is not None and resume is not world:
+                raise ModelError("there are two runs to continue; give one, or a world and resume=")
             world, resume = world.model, world
         given = {"rule": rule, "explore": explore, "policy": policy, "alpha": alpha, "start": start}
         given |= {"discount": discount, "max_steps": max_steps, "seed": seed}
@@ -79,7 +91,10 @@ class Learner:
             self._agent = self._agent._replace(journal=self._new_ledger())
         if resume is not None:
             if initial is not None or (paths and resume.path_pairs is None):
-                raise ModelError("a continued run cannot be given initial values, or begin to keep paths")
+                raise ModelError(
+                    "a continued run cannot be given initial values, or begin to keep paths; "
+                    "start another with initial=run"
+                )
             self._restore(resume)
 
     @property
@@ -90,6 +105,13 @@ class Learner:
     @property
     def steps(self) -> int:
         return int(self._agent.clock[STEPS])
+
+    @property
+    def cut_episodes(self) -> int:
+        """How many episodes were cut by a `max_steps` that was left to its default."""
+        done, diary = self.episodes, self._diary
+        cut = diary.lengths[:done][~diary.terminated[:done]] == self.setup.max_steps
+        return int(np.count_nonzero(cut)) if self.setup.default_cap else 0
 
     @property
     def state(self) -> Any:
@@ -191,10 +213,12 @@ class Learner:
 
     def bookmark(self) -> Callable[[], Learner]:
         """A function that makes copies of the learner as it is now. Bookmarks share the episodes' records."""
-        run, env, journal = self.result(), deepcopy(self.setup.env), deepcopy(self._agent.journal)
+        run, journal = self.result(), deepcopy(self._agent.journal)
+        kept = independent(run.model or self.setup.env, run.__dict__["_parts"])
 
         def reopen() -> Learner:
-            twin = Learner(run.model or deepcopy(env), resume=run)
+            world, parts = independent(*kept)
+            twin = Learner(world, **parts, resume=run)
             twin._agent = twin._agent._replace(journal=deepcopy(journal))
             return twin
 
@@ -204,6 +228,7 @@ class Learner:
         """The run so far. It does not change as learning goes on."""
         setup, done = self.setup, self.episodes
         values, q = self._estimates()
+        self._check_table()
         parts = {"rule": setup.rule, "explore": setup.explore, "alpha": setup.alpha}
         run = Run(
             model=setup.model,
@@ -221,7 +246,7 @@ class Learner:
             discount=setup.discount,
             max_steps=setup.max_steps,
             seed=setup.seed,
-            notes=self._notes(),
+            notes=cut_notes(self.cut_episodes, done, setup.max_steps),
             room=self._room,
             checkpoint=storage.checkpoint(self._agent, self._world, self._diary),
         )
@@ -233,13 +258,14 @@ class Learner:
         seeds = np.random.SeedSequence(setup.seed)
         chance, dice, rng = map(Stream, seeds.generate_state(3, np.uint64).astype(np.uint64).reshape(3, 1))
         q, values = (frame.sign * table + 0.0 for table in first_estimates(setup, initial, seeds))
+        self._first = None if type(setup.rule) in RULES else (q.copy(), values.copy())
         self._world: Any
         menu: Any
         if setup.model is None:
             self._world = menu = Environment(setup.env, frame, chance)
         else:
             self._world = simulator_of(frame, setup.start, chance)
-            menu = Menu(read_only(frame.first_pair))
+            menu = Menu(read_only(frame.first_pair), read_only(frame.pair_actions))
         self._agent = Agent(
             q=q,
             values=values,
@@ -270,6 +296,9 @@ class Learner:
         if explore is None:
             assert setup.followed is not None
             explore = Follow(read_only(setup.followed), lottery(setup.frame.first_pair, setup.followed))
+        if setup.model is not None:
+            menu = Menu if type(explore) in (*STRATEGIES, Follow) else CheckedMenu
+            self._agent = self._agent._replace(menu=menu(*self._agent.menu))
         self._slice = 16  # steps in a call of the loop, which grows to last a SLICE
         self._parts = Parts(self._world, rule, explore, setup.alpha, self._agent.memory)
         _, self._rule, explore, alpha, remembered = self._parts.adopted
@@ -318,16 +347,20 @@ class Learner:
         masks = self._world.available.reshape(-1, self._world.width)
         return (masks / masks.sum(axis=1, keepdims=True)).ravel()  # type: ignore[no-any-return]
 
-    def _notes(self) -> tuple[str, ...]:
-        done, cap, diary = self.episodes, self.setup.max_steps, self._diary
-        cut = self.setup.default_cap and np.count_nonzero(
-            diary.lengths[:done][~diary.terminated[:done]] == cap
-        )
-        return (
-            (f"{cut:,} of {done:,} episodes were cut at {cap:,} steps, for want of a max_steps",)
-            if cut
-            else ()
-        )
+    def _check_table(self) -> None:
+        """Refuse a user's rule that has learnt in one table only, while the run would report the other."""
+        if self._first is None:
+            return
+        rule, frame, (q, values) = self.setup.rule, self.setup.frame, self._first
+        has_q = (self._agent.q != q)[~frame.terminal[frame.pair_states]].any()
+        has_values = (self._agent.values != values)[~frame.terminal].any()
+        if has_values and not (has_q or hasattr(rule, "learns_values")):
+            raise ModelError(
+                f"{type(rule).__name__} updates agent.values, but a run reports agent.q unless its rule "
+                "says otherwise; add the method `def learns_values(self): return True`"
+            )
+        if has_q and not has_values and predicts(rule):
+            raise ModelError(f"{type(rule).__name__} updates only agent.q; remove its method `learns_values`")
 
     def _new_ledger(self) -> Ledger:
         by_state = learns_values(self.setup.rule)

@@ -6,7 +6,7 @@ It can stop after any step and go on later, since all that it knows is in its ar
 from typing import Any, NamedTuple
 
 from mdpkit.jit import inline, kernel, optional
-from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Step, position
+from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Step, check, position
 from mdpkit.learning.exploration import level, observe
 from mdpkit.learning.rule import finish, is_full, look
 from mdpkit.model.types import Flags, Floats, Indices, Integers
@@ -61,6 +61,7 @@ def play(world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last
         if pair == NONE:
             look(rule, agent, state)
             pair = agent.explore.choose(agent, state)
+        check(agent.menu, state, pair)
         pair = position(pair)
         next_state, reward, terminated, final, truncated = world.take(pair)
         agent.visits[pair] += 1

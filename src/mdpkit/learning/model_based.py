@@ -8,6 +8,7 @@ import numpy as np
 from mdpkit.jit import record
 from mdpkit.learning.agent import NONE, Agent, Step
 from mdpkit.learning.exploration import hope
+from mdpkit.learning.keywords import checks_keywords
 from mdpkit.model.types import Floats, Indices, Integers
 
 OUTCOMES, TRIED, TURN = range(3)  # the entries of `Experience.counters`
@@ -81,6 +82,7 @@ def no_experience(pairs: int, room: int) -> Experience:
 
 
 @record
+@checks_keywords
 class DynaQ(NamedTuple):
     """Q-learning, and `planning` more updates a step from remembered ones (Sutton and Barto, section 8.2).
 
@@ -107,6 +109,7 @@ class DynaQ(NamedTuple):
 
 
 @record
+@checks_keywords
 class ADP(NamedTuple):
     """Adaptive dynamic programming: value iteration on the learnt model, `planning` backups a step.
 

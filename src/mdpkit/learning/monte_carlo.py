@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpkit.jit import record
 from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.keywords import checks_keywords
 from mdpkit.learning.schedules import Decay
 from mdpkit.model.types import Floats, Indices, Integers
 
@@ -19,6 +20,7 @@ class Episode(NamedTuple):
 
 
 @record
+@checks_keywords
 class MonteCarlo(NamedTuple):
     """A state's value is the mean of the returns that followed it: after each visit, or the first only.
 

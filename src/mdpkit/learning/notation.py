@@ -57,8 +57,6 @@ def _built(node: ast.expr, model: MDP | None) -> Any:
     if cls is None:
         raise ValueError(f"there is no {call.func.id}{suggestion(word, PARTS)}")
     keywords = {str(keyword.arg): _built(keyword.value, model) for keyword in call.keywords}
-    for key in keywords.keys() - set(cls._fields):
-        raise ValueError(f"{cls.__name__} has no setting {key!r}; it has {', '.join(cls._fields) or 'none'}")
     if cls is GreedyTD and not (call.args or keywords):
         return GreedyTD(model)
     return cls(*(_built(argument, model) for argument in call.args), **keywords)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.learning.environment import outline, spaces_of
 from mdpkit.learning.exploration import Uniform
+from mdpkit.learning.model_based import ADP
 from mdpkit.learning.notation import from_text
 from mdpkit.learning.rule import default_alpha, default_explore, learns_values, predicts
 from mdpkit.learning.run import Run
@@ -104,6 +106,29 @@ def continued(run: Run, world: Any, given: dict[str, Any]) -> Setup:
     return setup
 
 
+def independent(world: Any, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A world and settings for a learner of their own: an environment changes in use, and so may a part.
+
+    They are copied together, so that an object with two roles is still one object. Models are shared.
+    """
+    parts = {name: settings[name] for name in ("rule", "explore", "alpha") if name in settings}
+    models = (world, getattr(settings.get("rule"), "model", None))
+    world, parts = deepcopy((world, parts), {id(model): model for model in models if isinstance(model, MDP)})
+    return world, settings | parts
+
+
+def refuse_unused(setups: list[Setup], alpha: Any, max_steps: float | None) -> None:
+    """Refuse an option that can have no effect on any of the learners that are given it."""
+    if alpha is not None and all(type(setup.rule) is ADP for setup in setups):
+        raise ModelError("ADP makes full backups and has no step size; leave out alpha")
+    limit = _own_limit(setups[0].env)
+    if max_steps is not None and limit is not None and max_steps > limit:
+        raise ModelError(
+            f"max_steps is {max_steps}, but the environment truncates episodes at {limit} steps; "
+            "leave it out, or make the environment with a larger max_episode_steps"
+        )
+
+
 @dataclass(frozen=True)
 class _Chances:
     by_pair: Floats
@@ -181,6 +206,8 @@ def _handed_over(result: Any, frame: MDP, by_state: bool) -> Floats:
         np.array([-1 if (at := old.find(name)) is None else at for name in new])
         for old, new in ((source.states, frame.states), (source.actions, frame.actions))
     )
+    if (rows < 0).all():
+        raise ModelError(f"initial has none of these states, only {source.states}; give an array by state")
     found = table[rows[frame.pair_states], columns[frame.pair_actions]]
     otherwise = np.append(result.values, 0.0)[rows[frame.pair_states]]
     return np.where(np.isnan(found), otherwise, found)  # type: ignore[no-any-return]

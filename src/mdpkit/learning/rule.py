@@ -1,5 +1,6 @@
 """What a learning rule is: a record with `update(agent, step)`, and any of the methods below."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from mdpkit.jit import optional
@@ -57,7 +58,12 @@ def default_explore(rule: Any) -> Any:
     """The strategy when the user gives none."""
     if predicts(rule):
         return Uniform()
-    return Curious(patience=100.0, floor=0.0) if is_on_policy(rule) else Curious()
+    return strategy_for([rule])
+
+
+def strategy_for(rules: Iterable[Any]) -> Curious:
+    """A strategy that suits all of these rules: its exploration dies away if any is on-policy."""
+    return Curious(patience=100.0, floor=0.0) if any(map(is_on_policy, rules)) else Curious()
 
 
 def predicts(rule: Any) -> bool:

@@ -7,6 +7,7 @@ that one estimate; for exploration, it is the number of the episode.
 from typing import Any, NamedTuple
 
 from mdpkit.jit import optional, record
+from mdpkit.learning.keywords import checks_keywords
 
 
 @optional
@@ -16,6 +17,7 @@ def at(schedule: Any, n: int) -> float:
 
 
 @record
+@checks_keywords
 class Decay(NamedTuple):
     """start * ((1 + delay) / (n + delay)) ** power, down to `floor`. `Decay()` is 1/n."""
 
@@ -30,6 +32,7 @@ class Decay(NamedTuple):
 
 
 @record
+@checks_keywords
 class ExponentialDecay(NamedTuple):
     """`start`, multiplied by `factor` each time, down to `floor`."""
 
@@ -42,6 +45,7 @@ class ExponentialDecay(NamedTuple):
 
 
 @record
+@checks_keywords
 class LinearDecay(NamedTuple):
     """From `start` down to `floor` in `length` equal steps."""
 

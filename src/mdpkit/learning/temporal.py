@@ -10,11 +10,13 @@ import numpy as np
 
 from mdpkit.jit import record
 from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.keywords import checks_keywords
 from mdpkit.model.types import Floats, Integers
 from mdpkit.planning.backup import action_value
 
 
 @record
+@checks_keywords
 class QLearning(NamedTuple):
     """Learns the optimal Q, however it explores."""
 
@@ -24,6 +26,7 @@ class QLearning(NamedTuple):
 
 
 @record
+@checks_keywords
 class Sarsa(NamedTuple):
     """Learns the Q of its own behaviour, exploration included."""
 
@@ -36,6 +39,7 @@ class Sarsa(NamedTuple):
 
 
 @record
+@checks_keywords
 class ExpectedSarsa(NamedTuple):
     """SARSA without the noise of the next choice."""
 
@@ -48,6 +52,7 @@ class ExpectedSarsa(NamedTuple):
 
 
 @record
+@checks_keywords
 class TD(NamedTuple):
     """TD(0): learns the state values of a given policy."""
 
@@ -60,6 +65,7 @@ class TD(NamedTuple):
 
 
 @record
+@checks_keywords
 class GreedyTD(NamedTuple):
     """TD(0) for a walker that heads for the best expected utility, which takes a model of its moves."""
 
@@ -87,6 +93,7 @@ class TwoTables(NamedTuple):
 
 
 @record
+@checks_keywords
 class DoubleQLearning(NamedTuple):
     """One table picks the best next action and the other values it, which removes the max's upward bias.
 

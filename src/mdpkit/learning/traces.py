@@ -9,6 +9,7 @@ import numpy as np
 
 from mdpkit.jit import record
 from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.keywords import checks_keywords
 from mdpkit.model.types import Floats, Indices, Integers
 
 
@@ -50,6 +51,7 @@ def no_traces(size: int) -> Traces:
 
 
 @record
+@checks_keywords
 class TDLambda(NamedTuple):
     """TD(lambda): learns the state values of a given policy. A revisit resets a `replacing` trace to 1."""
 
@@ -73,6 +75,7 @@ class TDLambda(NamedTuple):
 
 
 @record
+@checks_keywords
 class SarsaLambda(NamedTuple):
     """SARSA(lambda). A revisit resets a `replacing` trace to 1, and otherwise adds 1."""
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable
+from inspect import signature
 from numbers import Real
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
 from mdpkit.errors import Interrupted, ModelError, ModelWarning
 from mdpkit.learning import storage
+from mdpkit.learning.keywords import refuse_unknown
 from mdpkit.learning.learner import Learner
+from mdpkit.learning.preparation import refuse_unused
 from mdpkit.learning.run import Run
 from mdpkit.planning.driver import check_positive
 from mdpkit.planning.settings import MAX_COUNT, checked_count
@@ -56,6 +59,7 @@ def learn(
     resume: Run | None = None,
     time_limit: float | None = None,
     progress: Callable[[int, int], object] | None = None,
+    **unknown: Never,
 ) -> Run:
     """Learn from sampled transitions of a model or a Gymnasium environment, or go on with a run.
 
@@ -63,7 +67,7 @@ def learn(
     explore, policy: how actions are chosen: by a strategy, or by following a given policy.
     alpha: the step size, a number or a schedule over each estimate's updates.
     initial: the first values: a number, "random", an array, a run or a solution.
-    start: a state, chances by state, or "random" for any non-terminal state; by default the model's.
+    start: a state, probabilities by state, or "random" for any non-terminal state; by default the model's.
     episodes, steps: the budget, whichever runs out first; by default, steps to suit the table's size.
     max_steps: where an episode is cut short. The value of the state it reached still counts.
     seed: by default a fresh one, which the run records.
@@ -72,6 +76,9 @@ def learn(
     resume: a run to continue in this world.
     progress: called now and then with how much of the budget is done, and its total.
     """
+    refuse_unknown(unknown, list(signature(learn).parameters)[:-1], "learn")
+    if not (progress is None or callable(progress)):
+        raise ModelError(f"progress is {progress!r}; it must be a function of (done, total), such as print")
     learner = Learner(
         world,
         rule,
@@ -86,10 +93,17 @@ def learn(
         paths=paths,
         resume=resume,
     )
-    run = train(learner, budget_for(learner, episodes, steps, snapshots), time_limit, progress)
-    if run.notes and episodes is not None and run.terminated.mean() < 0.5:
+    refuse_unused([learner.setup], alpha, max_steps)
+    budget = budget_for(learner, episodes, steps, snapshots)
+    run = train(learner, budget, time_limit, progress)
+    if is_mostly_cut(run, budget):
         warnings.warn(run.notes[0], ModelWarning, stacklevel=2)
     return run
+
+
+def is_mostly_cut(run: Run, budget: Budget) -> bool:
+    """Whether the default `max_steps` spoilt a budget of episodes, which deserves a warning."""
+    return bool(run.notes and budget.episodes is not None and run.terminated.mean() < 0.5)
 
 
 def budget_for(learner: Learner, episodes: Any, steps: Any, snapshots: Any) -> Budget:
