@@ -21,6 +21,7 @@ from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError, NotConverged
 from mdpkit.formats.gym_model import make_env
+from mdpkit.formats.gym_wrappers import publisher
 from mdpkit.formats.writing import result_columns
 from mdpkit.learning.notation import from_text
 from mdpkit.learning.run import Run
@@ -110,7 +111,13 @@ def _compare(args: argparse.Namespace, world: Any, settings: dict[str, Any], sha
         args,
         found,
         text=lambda: repr(found),
-        data=lambda: {"summary": found.summary(), "curves": found.table(), "best": found.best},
+        data=lambda: {
+            "summary": found.summary(),
+            "curves": found.table(),
+            "best": found.best,
+            "explore": dict(zip(found.labels, found.explore, strict=True)),
+            "notes": found.notes,
+        },
         columns=found.table,
     )
     draw(args, found)
@@ -120,9 +127,11 @@ def _world(args: argparse.Namespace) -> Any:
     """A model if there is one to be had, since it is sampled far faster than an environment."""
     if is_gymnasium_id(args.model) and not os.path.isfile(args.model):
         env = make_env(args.model, dict(args.set or ()))
-        if not hasattr(env.unwrapped, "P"):
+        try:
+            publisher(env)
+        except ModelError:  # no table describes it
             if args.start is not None:
-                raise ModelError(f"{args.model} picks its own start; leave out --start")
+                raise ModelError(f"{args.model} picks its own start; leave out --start") from None
             return env
         if args.max_steps is None:
             args.max_steps = env.spec.max_episode_steps

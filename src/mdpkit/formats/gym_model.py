@@ -1,57 +1,85 @@
 """A model from a Gymnasium environment that publishes its transition table."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.mdp import MDP
+from mdpkit.formats.gym_wrappers import publisher, start_of, time_limit
+from mdpkit.model.mdp import MDP, start_distribution
 from mdpkit.model.names import Names
 from mdpkit.model.transitions import from_transitions
+from mdpkit.model.types import Flags, Floats, Integers
 from mdpkit.model.validation import as_floats
+from mdpkit.planning.evaluation import reachable
 from mdpkit.worlds.grid import Cell, Grid
 from mdpkit.worlds.layout import Layout
 
-CHANGING_WRAPPERS = {"ActionWrapper", "ObservationWrapper", "RewardWrapper", "NormalizeReward"}
 
+def from_gymnasium(env: object, *, discount: float | None = None, **settings: object) -> MDP:
+    """The model in an environment's transition table `P`, with its done flags and start distribution.
 
-def from_gymnasium(env: Any, *, discount: float | None = None, **settings: Any) -> MDP:
-    """The model in `env.unwrapped.P`, with its done flags and start distribution.
+    A time limit is not part of the model: solve with `horizon=` to respect it.
 
-    `env` may be an id, with `settings` for `gymnasium.make`. A time limit is not part of the model:
-    solve with `horizon=` to respect it.
+    Parameters
+    ----------
+    env : gymnasium.Env, str or mapping
+        An environment, its id, or the table itself, where `P[state][action]` lists tuples of
+        (probability, next state, reward, done). A wrapper that may depart from the table is refused.
+    discount : float, optional
+    **settings
+        For `gymnasium.make`, with an id.
+
+    Examples
+    --------
+    >>> from_gymnasium("CliffWalking-v1", discount=0.99).available(47)  # the goal is terminal
+    []
     """
     if isinstance(env, str):
         env = make_env(env, settings)
     elif settings:
         raise ModelError(f"{', '.join(settings)} can be given only with an env's id")
-    inner = getattr(env, "unwrapped", env)
-    if not hasattr(inner, "P"):
-        raise ModelError(f"{inner} has no transition table `P`; mk.learn can learn from its samples instead")
-    _refuse_hidden_changes(env, inner)
-    states, actions = _numbering(inner, "observation_space"), _numbering(inner, "action_space")
-    state, action, probability, next_state, reward, done = _transitions(inner.P, states, actions).T
+    if isinstance(env, Mapping | list | tuple):
+        owner, (states, actions, rows) = None, _bare_table(env)
+    else:
+        owner = publisher(env)
+        states, actions = _numbering(owner, "observation_space"), _numbering(owner, "action_space")
+        rows = _transitions(owner.P, states, actions, dict.fromkeys(states, actions))
+    state, action, probability, next_state, reward, done = rows.T
+    state, action, next_state = (column.astype(np.int64) for column in (state, action, next_state))
+    ends, published = done != 0, start_of(owner)
+    start = None if published is None else start_distribution(np.asarray(published), states)
 
-    # An env shows a terminal state as one whose every action stays there, pays nothing and is done.
-    state, action = state.astype(np.int64), action.astype(np.int64)
-    stays = (next_state == state) & (done != 0) & (reward == 0)
-    kept = np.isin(state, state[~stays])
-    limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
-    start = getattr(inner, "initial_state_distrib", None)
+    # Most envs show a terminal state as one whose every action stays there, pays nothing and is done.
+    kept = np.isin(state, state[(next_state != state) | ~ends | (reward != 0)])
+    if start is not None and np.isin(next_state[ends], state[kept]).any():
+        possible = probability > 0
+        kept &= ~_only_ended_in(state[possible], next_state[possible], ends[possible], start)[state]
+    limit = time_limit(env)
     return from_transitions(
-        Names(states),
-        Names(actions, "action"),
-        state=state[kept] - states.start,
-        action=action[kept] - actions.start,
-        next_state=next_state[kept].astype(np.int64) - states.start,
+        states,
+        actions,
+        state=state[kept],
+        action=action[kept],
+        next_state=next_state[kept],
         probability=probability[kept],
         reward=reward[kept],
-        ends=done[kept] != 0,
-        start=None if start is None else np.asarray(start),
+        ends=ends[kept],
+        start=None if published is None else np.asarray(published),
         discount=discount,
-        layout=_lake(inner),
+        layout=_lake(owner),
         notes=(f"the env cuts episodes at {limit} steps; horizon={limit} solves for that",) if limit else (),
     )
+
+
+def _only_ended_in(state: Integers, next_state: Integers, ends: Flags, start: Floats) -> Flags:
+    """The states in which an episode can end but never act, whatever their own rows of the table say."""
+    from scipy import sparse
+
+    moves = sparse.csr_array((np.ones((~ends).sum()), (state[~ends], next_state[~ends])), (len(start),) * 2)
+    acts = reachable(moves, start)
+    return np.isin(np.arange(len(start)), next_state[ends & acts[state]]) & ~acts
 
 
 def make_env(name: str, settings: dict[str, Any]) -> Any:
@@ -67,18 +95,6 @@ def make_env(name: str, settings: dict[str, Any]) -> Any:
         raise ModelError(f"cannot make {name}: {error}") from None
 
 
-def _refuse_hidden_changes(env: Any, inner: Any) -> None:
-    while env is not inner and hasattr(env, "env"):
-        if CHANGING_WRAPPERS & {kind.__name__ for kind in type(env).__mro__}:
-            raise ModelError(
-                f"the wrapper {type(env).__name__} changes what the transition table says; "
-                "pass env.unwrapped for the model without it"
-            )
-        env = env.env
-    if getattr(inner, "fickle_passenger", False):
-        raise ModelError("the transition table leaves out the fickle passenger; make the env without one")
-
-
 def _lake(env: Any) -> Layout | None:
     """FrozenLake's map, for drawing. Its states are already in reading order."""
     if type(env).__name__ != "FrozenLakeEnv":
@@ -92,31 +108,53 @@ def _lake(env: Any) -> Layout | None:
     return Layout(grid, ("left", "down", "right", "up"))
 
 
-def _numbering(env: Any, name: str) -> range:
+def _numbering(env: Any, name: str) -> Names:
     space = getattr(env, name, None)
     if not hasattr(space, "n") or np.ndim(space.n):  # type: ignore[union-attr]
         raise ModelError(f"the env's {name} is {space}; it must be Discrete")
     first = int(getattr(space, "start", 0))
-    return range(first, first + int(space.n))  # type: ignore[union-attr]
+    kind = "action" if name == "action_space" else "state"
+    return Names(range(first, first + int(space.n)), kind)  # type: ignore[union-attr]
 
 
-def _transitions(table: Any, states: range, actions: range) -> Any:
-    """A row of (state, action, probability, next state, reward, done) for each outcome."""
-    rows = []
+def _bare_table(table: Any) -> tuple[Names, Names, Floats]:
+    """With no spaces to go by, the table's keys are the states and their available actions."""
+    available = {state: _keys(table[state]) for state in _keys(table)}
+    states = _names(list(available), "state")
+    actions = _names(list(dict.fromkeys(action for keys in available.values() for action in keys)), "action")
+    if not actions:
+        raise ModelError("the table has no actions; P[state][action] must list the outcomes of each")
+    return states, actions, _transitions(table, states, actions, available)
+
+
+def _keys(level: Any) -> list[Any]:
+    if not isinstance(level, Mapping | list | tuple):
+        raise ModelError(
+            f"P[state] is a {type(level).__name__}; give a dict by action, or use mk.from_arrays"
+        )
+    return list(level if isinstance(level, Mapping) else range(len(level)))
+
+
+def _names(keys: list[Any], kind: str) -> Names:
+    """Numbers are put in order, as a space has them."""
+    are_numbers = all(isinstance(key, int | np.integer) for key in keys)
+    return Names(sorted(map(int, keys)) if are_numbers else keys, kind)
+
+
+def _transitions(table: Any, states: Names, actions: Names, available: Mapping[Any, Any]) -> Floats:
+    """A row of (state, action, probability, next state, reward, done) for each outcome, by position."""
+    rows, positions = [], {state: position for position, state in enumerate(states)}
     for state in states:
-        for action in actions:
+        for action in available[state]:
+            pair = positions[state], actions.index(action)
             try:
-                outcomes = [
-                    (state, action, p, to, reward, done) for p, to, reward, done in table[state][action]
-                ]
-                if not outcomes or not all(
-                    int(row[3]) == row[3] and int(row[3]) in states for row in outcomes
-                ):
+                outcomes = [(*pair, p, positions[to], pay, done) for p, to, pay, done in table[state][action]]
+                if not outcomes:
                     raise ValueError
             except (LookupError, TypeError, ValueError):
                 raise ModelError(
-                    f"state {state}, action {action}: the env's P must list (probability, next state, "
-                    f"reward, done), with next states from {states[0]} to {states[-1]}"
+                    f"state {state!r}, action {action!r}: the table P must list (probability, next state, "
+                    f"reward, done), with next states among {states}"
                 ) from None
             rows += outcomes
-    return as_floats(rows, "the entries of the env's P")
+    return as_floats(rows, "the entries of the table P")
