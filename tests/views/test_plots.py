@@ -7,6 +7,7 @@ import gymnasium
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib import colormaps
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from PIL import Image
@@ -15,6 +16,7 @@ from pytest import approx
 import mdpkit as mk
 from mdpkit import plot
 from mdpkit.cli.main import main
+from mdpkit.views.plot.figures import png
 
 WAYS = {(0, 1): "up", (0, -1): "down", (1, 0): "right", (-1, 0): "left"}
 
@@ -279,3 +281,15 @@ def test_sweeps_beside_rounds_are_called_iterations(ax, machine):
     assert ax.get_xlabel() == "sweep"
     plot.convergence(mk.iterate(machine, mk.PolicyIteration()), ax=ax)
     assert ax.get_xlabel() == "iteration"
+
+
+@pytest.mark.parametrize("draw", [mk.plot.values, mk.plot.q_values])
+def test_colours_are_a_colour_map_or_its_name(draw):
+    solution = mk.solve(mk.worlds.hazard())
+    by_name, by_map, default = (
+        png(draw(solution, colours=colours, ax=Figure().subplots()).figure)
+        for colours in ("magma", colormaps["magma"], None)
+    )
+    assert by_name == by_map != default
+    with pytest.raises(mk.ModelError, match="did you mean 'magma'"):
+        draw(solution, colours="magam", ax=Figure().subplots())

@@ -2,6 +2,7 @@ import csv
 import re
 
 import numpy as np
+import pandas
 import pytest
 from scipy import stats
 
@@ -53,3 +54,24 @@ def test_contrast_agrees_with_welchs_test():
     assert "the same" in mk.contrast("It", {"a": [1, 1], "b": [1, 1]})
     assert "cannot be ranked" in mk.contrast("It", {"a": [1], "b": [2]})
     assert "cannot be ranked" in mk.contrast("It", {"a": [1, -np.inf], "b": [2, 3]})
+
+
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        (pandas.DataFrame({"a": [1, 2], 7: ["x", None]}), ["a,7", "1,x", "2,"]),
+        (pandas.DataFrame({"k": ["p", "q"], "v": [0.5, 2.5]}).set_index("k"), ["k,v", "p,0.5", "q,2.5"]),
+        (pandas.Series({"p": 1}, name="v"), ["index,v", "p,1"]),
+    ],
+)
+def test_a_table_from_a_data_frame(content, lines):
+    report = mk.Report("Frames")
+    report.table("frame", "A frame.", content)
+    assert report.files["frame.csv"].decode().splitlines() == lines
+    assert report.html().count("<tr") == len(lines)
+
+
+@pytest.mark.parametrize("content", [[[1, 2]], 5, pandas.DataFrame([[1, 2]], columns=["a", "a"])])
+def test_what_is_no_table_is_refused(content):
+    with pytest.raises(mk.ModelError, match="data frame"):
+        mk.Report("Frames").table("frame", "A frame.", content)

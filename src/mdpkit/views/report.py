@@ -1,5 +1,7 @@
 """A report: one HTML page that needs nothing else, with its figures as PNG and its data as CSV beside it."""
 
+from __future__ import annotations
+
 import io
 import re
 from collections import Counter
@@ -9,7 +11,7 @@ from dataclasses import asdict, is_dataclass
 from html import escape
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import style as matplotlib_style
@@ -26,6 +28,9 @@ from mdpkit.views.plot.figures import png
 from mdpkit.views.plot.network import MOST_ARROWS, MOST_STATES
 from mdpkit.views.plot.subjects import model_of
 from mdpkit.views.text_rules import rules_text
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 WIDTH = 9.0  # inches
 LOOK = {
@@ -86,10 +91,10 @@ class Report:
         self,
         name: str,
         caption: str,
-        content: Mapping[str, Any] | Iterable[Mapping[str, Any]],
+        content: Mapping[str, Any] | Iterable[Mapping[str, Any]] | DataFrame,
         digits: int = 5,
     ) -> None:
-        """Columns by heading, or a list of rows. NAME.csv holds every digit."""
+        """Columns by heading, a list of rows, or a pandas data frame. NAME.csv holds every digit."""
         columns = _columns(content)
         self._add_csv(name, columns)
         caption = self._caption("Table", caption, name, "csv")
@@ -189,17 +194,31 @@ def _joined(sentences: Iterable[str]) -> str:
 
 
 def _columns(content: Any) -> dict[str, list[Any]]:
+    if hasattr(content, "reset_index"):
+        content = _frame_columns(content)
     if not isinstance(content, Mapping):
-        rows = list(content)
+        rows = list(content) if isinstance(content, Iterable) else [content]
+        if not all(isinstance(row, Mapping) for row in rows):
+            raise ModelError("a table must be a dict of columns, a list of dicts, or a pandas data frame")
         headings = dict.fromkeys(heading for row in rows for heading in row)
         content = {heading: [row.get(heading) for row in rows] for heading in headings}
     columns = {
-        heading: [cell.item() if isinstance(cell, np.generic) else cell for cell in column]
+        str(heading): [cell.item() if isinstance(cell, np.generic) else cell for cell in column]
         for heading, column in content.items()
     }
     if len(set(map(len, columns.values()))) != 1:
         raise ModelError("a table needs at least one column, and the same number of cells in each")
     return columns
+
+
+def _frame_columns(frame: Any) -> dict[Any, Any]:
+    """The index comes first, unless it only numbers the rows. Missing cells are empty."""
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    is_numbering = frame.index.names == [None] and frame.index.dtype.kind == "i"
+    frame = frame.reset_index(drop=is_numbering, allow_duplicates=True)
+    if not frame.columns.is_unique:
+        raise ModelError("two of the data frame's columns, or one and its index, share a heading; rename one")
+    return dict(frame.astype(object).where(frame.notna(), None).items())
 
 
 def _size(across: int, down: int, grid: Any, tall_titles: bool) -> tuple[float, float]:

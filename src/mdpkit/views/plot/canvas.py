@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection, PathCollection
-from matplotlib.colors import ListedColormap, Normalize, SymLogNorm
+from matplotlib.colors import Colormap, ListedColormap, Normalize, SymLogNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.path import Path
@@ -22,6 +22,7 @@ from matplotlib.transforms import Affine2D
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
+from mdpkit.model.names import suggestion
 from mdpkit.model.types import Floats, Integers
 from mdpkit.views.plot import style
 from mdpkit.views.plot.subjects import DETAILED, positions
@@ -155,21 +156,24 @@ def _mark(ax: Axes, model: MDP, role: str, states: Integers, tag: str) -> None:
         cover(ax, model, flags, cmap=ListedColormap([colour]), zorder=1.5)
 
 
-def colour_scale(numbers: Floats, scale: str, limits: Any, colours: str | None) -> Any:
+def colour_scale(numbers: Floats, scale: str, limits: Any, colours: str | Colormap | None) -> Any:
     """A "log" scale goes by orders of magnitude on both sides of zero."""
     style.check_choice(scale, ("linear", "log"), "scale")
+    if not (colours is None or isinstance(colours, Colormap) or colours in list(colormaps)):
+        hint = suggestion(colours, colormaps)
+        raise ModelError(f"colours is {colours!r}; it must be a Matplotlib Colormap or the name of one{hint}")
     finite = numbers[np.isfinite(numbers)]
     low, high = limits if limits is not None else (finite.min(), finite.max()) if len(finite) else (0, 1)
     if not low < high:
         low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
     if scale == "linear":
-        return ScalarMappable(Normalize(low, high), colormaps[colours or "viridis"])
+        return ScalarMappable(Normalize(low, high), colours or "viridis")
     largest = max(-low, high)
     least = max(np.abs(finite[finite != 0]).min(initial=largest), largest * 1e-40)
     least = 10.0 ** math.floor(math.log10(least))
     signed = low < 0 < high
     norm = SymLogNorm(least, 0.6, vmin=-largest if signed else low, vmax=largest if signed else high)
-    return ScalarMappable(norm, colormaps[colours or ("RdBu" if signed else "viridis")])
+    return ScalarMappable(norm, colours or ("RdBu" if signed else "viridis"))
 
 
 def colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:

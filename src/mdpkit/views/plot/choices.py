@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import Colormap
 
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
@@ -61,7 +62,7 @@ def q_values(
     ax: Axes | None = None,
     label: str | None = None,
     limits: tuple[float, float] | None = None,
-    colours: str | None = None,
+    colours: str | Colormap | None = None,
     colour_bar: bool = True,
     digits: int = 3,
 ) -> Axes:

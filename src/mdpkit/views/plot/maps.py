@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
@@ -41,7 +42,7 @@ def values(
     label: str | None = None,
     scale: str = "linear",
     limits: tuple[float, float] | None = None,
-    colours: str | None = None,
+    colours: str | Colormap | None = None,
     colour_bar: bool = True,
     digits: int = 3,
 ) -> Axes:
@@ -49,7 +50,7 @@ def values(
 
     policy: True adds the subject's own policy; any other policy is drawn as given.
     scale: "linear", or "log" for orders of magnitude on both sides of zero.
-    limits, colours: the ends of the colour scale, and the name of a Matplotlib colour map.
+    limits, colours: the ends of the colour scale, and a Matplotlib colour map or its name.
     digits: of the number that each cell of a small grid shows; 0 for none.
     """
     if policy is True and (source := source_of(subject, numbers)[0]) is not subject:
