@@ -170,7 +170,7 @@ def test_cut_episodes_are_told_as_by_learn(tmp_path):
         ({"progress": print}, "True or False"),
         ({"score": mk.solve(MODEL)}, "or a model"),
         ({"rule": mk.Sarsa()}, "its own rule"),
-        ({"settings": [mk.QLearning(), {"rule": mk.ADP(), "alpha": 0.5}]}, "no step size"),
+        ({"settings": [mk.QLearning(), {"rule": mk.ADP(), "alpha": 0.5}]}, "leave out alpha"),
         ({"seeds": 1000, "episodes": 10**6}, "too many"),
     ],
 )

@@ -23,7 +23,8 @@ def settings(rule):
     predicts = isinstance(rule, mk.TD | mk.TDLambda | mk.MonteCarlo)
     behaviour = {"policy": {state: {"right": 0.6, "down": 0.4} for state in MODEL.states}}
     behaviour = behaviour if predicts else {"explore": mk.EpsilonGreedy(0.3)}
-    return {**behaviour, "alpha": mk.Decay(0.7), "max_steps": 12, "seed": 7, "paths": True}
+    alpha = None if isinstance(rule, mk.ADP) else mk.Decay(0.7)
+    return {**behaviour, "alpha": alpha, "max_steps": 12, "seed": 7, "paths": True}
 
 
 def assert_same(one, other):
@@ -70,6 +71,11 @@ def test_stepping_and_copying_change_nothing(rule):
     for each in (learner, twin):
         each.advance(15 - each.episodes)
         assert_same(each.result(), mk.learn(MODEL, rule, episodes=15, **settings(rule)))
+
+
+def test_a_continued_run_still_counts_its_cut_episodes():
+    run = mk.learn(mk.learn(mk.worlds.circle(), steps=1000, seed=0), steps=1000)
+    assert run.notes == ("2 of 2 episodes were cut at 1,000 steps, for want of a max_steps",)
 
 
 def test_a_result_stays_as_it_was():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ def continued(run: Run, world: Any, given: dict[str, Any]) -> Setup:
         raise ModelError(f"the run used {run.rule}; to hand its values to another rule, use initial=run")
     if setup.spaces != run.spaces or not same_pairs(setup.frame, run.frame):
         raise ModelError("the run had other states or actions; to start from its values, use initial=run")
-    return setup
+    return replace(setup, default_cap=given["max_steps"] is None and bool(run.notes))
 
 
 def independent(world: Any, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -119,8 +119,8 @@ def independent(world: Any, settings: dict[str, Any]) -> tuple[Any, dict[str, An
 
 def refuse_unused(setups: list[Setup], alpha: Any, max_steps: float | None) -> None:
     """Refuse an option that can have no effect on any of the learners that are given it."""
-    if alpha is not None and all(type(setup.rule) is ADP for setup in setups):
-        raise ModelError("ADP makes full backups and has no step size; leave out alpha")
+    if alpha not in (None, 1) and all(type(setup.rule) is ADP for setup in setups):
+        raise ModelError("ADP makes full backups, so its step size is always 1; leave out alpha")
     limit = _own_limit(setups[0].env)
     if max_steps is not None and limit is not None and max_steps > limit:
         raise ModelError(
