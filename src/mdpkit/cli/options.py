@@ -1,9 +1,10 @@
 """The options that several subcommands share, and the model that they describe."""
 
 import argparse
+import inspect
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import mdpkit as mk
@@ -12,10 +13,22 @@ from mdpkit.api.scale import load_share
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.files import adjusted, load
+from mdpkit.formats.transition_table import from_table
 from mdpkit.model.names import suggestion
 from mdpkit.model.numerals import parse_number
 
-TABLE_OPTIONS = ("terminal", "sheet", "decimal", "similar_names", "min_count", "drop_unexplored")
+LOG_OPTIONS = ("min_count", "drop_unexplored", "end_unexplored")
+TABLE_OPTIONS = ("terminal", "columns", "ignore", "sheet", "decimal", "similar_names", *LOG_OPTIONS)
+WORDS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "none": None,
+    "null": None,
+}
 SOLVER_OPTIONS = ("tol", "horizon", "criterion", "time_limit")
 
 
@@ -51,9 +64,22 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str | None = N
     add("--start", metavar="STATE", help="the state in which episodes begin")
     add("--set", action="append", type=_setting, metavar="KEY=VALUE", help="change a grid or world: slip=0.2")
     add("--terminal", action="extend", nargs="+", metavar="STATE", help="a table's terminal states")
+    add(
+        "--columns",
+        action="extend",
+        nargs="+",
+        type=_assignment,
+        metavar="ROLE=HEADING",
+        help="a table's own headings: reward=qaly",
+    )
+    add("--ignore", action="extend", nargs="+", metavar="HEADING", help="columns of a table to leave out")
     add("--sheet", metavar="NAME", help="the sheet of a spreadsheet")
     add("--decimal", choices=(".", ","), metavar="MARK", help="a table's decimal mark: . or ,")
-    add("--similar-names", choices=("merge", "keep"), help="for names that differ only in case or spacing")
+    add(
+        "--similar-names",
+        choices=("merge", "keep"),
+        help="for names that differ in case or spacing, or by a typo",
+    )
     add("--log", action="store_true", help="FILE is a log of steps: estimate the model from it")
     add("--min-count", type=whole_number, metavar="N", help="with --log: leave out pairs seen less often")
     add(
@@ -61,6 +87,12 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str | None = N
         action="store_const",
         const=True,
         help="with --log: drop steps into unknown states",
+    )
+    add(
+        "--end-unexplored",
+        action="store_const",
+        const=True,
+        help="with --log: end episodes at states that are never left",
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
@@ -101,6 +133,10 @@ def load_model(args: argparse.Namespace) -> Any:
     """The MDP or POMDP that the arguments of `add_model_arguments` describe."""
     options = dict(args.set or ())
     options |= given_options(args, TABLE_OPTIONS)
+    if args.columns:
+        options["columns"] = dict(args.columns)
+        if len(options["columns"]) < len(args.columns):
+            raise ModelError("--columns gives one role two headings; keep one")
     with progress_line(args) as show:
         show(f"reading {args.model}")
         model = _source(args, options)
@@ -122,17 +158,25 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
             return load_share(name, world())
         if args.log and args.set:
             raise ModelError("--set does not apply to a log")
+        if not args.log:
+            _check_switches(from_table, options)
         return mk.estimate(name, **options) if args.log else load(name, **options)
     for option in ("log", *TABLE_OPTIONS):
         if getattr(args, option):
             raise ModelError(f"the option `{option}` applies only to a table")
     if name in _world_names():
+        _check_switches(getattr(worlds, name), options)
         try:
             return getattr(worlds, name)(**options)
         except TypeError as error:
             raise ModelError(f"the world {name} cannot take these settings: {error}") from None
     if is_gymnasium_id(name):
-        return mk.from_gymnasium(name, **options)
+        model = mk.from_gymnasium(name, **options)  # which explains a missing package or an unknown id
+        if options:
+            import gymnasium
+
+            _check_switches(type(gymnasium.make(name, **options).unwrapped), options)
+        return model
     hint = suggestion(name, _world_names()) or (
         f"; the worlds are {', '.join(_world_names())}. A Gymnasium id ends in its version: FrozenLake-v1"
     )
@@ -143,16 +187,29 @@ def _world_names() -> list[str]:
     return sorted(worlds.__all__)
 
 
+def _check_switches(function: Callable[..., Any], settings: dict[str, Any]) -> None:
+    """Any text counts as true in Python, so a setting that is true or false must not be given text."""
+    for key, parameter in inspect.signature(function).parameters.items():
+        is_switch = isinstance(parameter.default, bool) or parameter.annotation == bool | None
+        if is_switch and settings.get(key) not in (True, False, None):
+            raise ModelError(f"{key} is {settings[key]!r}; write --set {key}=true or --set {key}=false")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} must be KEY=VALUE, such as slip=0.2 or reward=qaly")
+    return key, value
+
+
 def _setting(text: str) -> tuple[str, Any]:
     import tomllib
 
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} must be KEY=VALUE, such as slip=0.2")
+    key, value = _assignment(text)
+    if value.lower() in WORDS:
+        return key, WORDS[value.lower()]
     try:
-        return key, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
-            "value"
-        ]
+        return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         pass
     try:

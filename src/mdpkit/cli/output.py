@@ -13,7 +13,7 @@ from mdpkit.errors import ModelError
 from mdpkit.formats.atomic import text_file
 from mdpkit.formats.files import save
 from mdpkit.formats.sources import suffix_of
-from mdpkit.views.text import upper_bound
+from mdpkit.views.text import printable, upper_bound
 
 FORMS = (".csv", ".tsv", ".json", ".npz", ".txt")
 PLAIN_ARROWS = str.maketrans("↑↓→←", "^v><")
@@ -40,6 +40,7 @@ def deliver(
 ) -> None:
     """Only the form that is asked for gets made: `text` to read, `data` for JSON, `columns` for CSV."""
     form = chosen_form(args)
+    shown = text() if form == ".txt" else ""
 
     def write(file: IO[str]) -> None:
         if form == ".json":
@@ -48,7 +49,7 @@ def deliver(
             print(json.dumps(_plain(data())), file=file)
         elif form == ".txt":
             can_draw = (getattr(file, "encoding", None) or "utf").lower().startswith("utf")
-            print(text() if can_draw else text().translate(PLAIN_ARROWS), file=file)
+            print(shown if can_draw else shown.translate(PLAIN_ARROWS), file=file)
         else:
             from mdpkit.formats.writing import write_csv
 
@@ -63,8 +64,11 @@ def deliver(
         if form == ".csv" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         write(sys.stdout)
-    if getattr(result, "converged", True) is False and (args.output or form != ".txt"):
+    if not getattr(result, "converged", True) and (args.output or form != ".txt"):
         print(f"mdpkit: not converged; the error bound is {upper_bound(result.error_bound)}", file=sys.stderr)
+    for note in map(printable, getattr(getattr(result, "model", None), "notes", ())):
+        if args.output or note not in shown:
+            print(f"mdpkit: note: {note}", file=sys.stderr)
     if args.output:
         print(f"wrote {args.output}", file=sys.stderr)
 

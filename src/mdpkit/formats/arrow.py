@@ -37,22 +37,34 @@ def read_csv(data: Any, delimiter: str, width: int, numeric: Collection[int], de
     except pa.ArrowInvalid as error:
         odd_number = "conversion error" in str(error)
         return read_csv(data, delimiter, width, (), None) if odd_number and decimal else None
-    texts = (chunk for column in table.columns if column.type in TEXT_TYPES for chunk in _chunks(column))
-    if any(b"\n" in chunk.text.tobytes() for chunk in texts):  # perhaps a quotation mark left open
+    if not all(_is_plain(column, at == 0) for at, column in enumerate(table.columns)):
         return None
     if not numeric or any(column.null_count for column in table.columns):
         table = _without_blank_rows(table)
     return table.columns
 
 
+def _is_plain(column: Any, is_first: bool) -> bool:
+    """Whether it has no comment, and no quotation mark that is left open or follows a space."""
+    buffers = (array.buffers()[2] for array in column.chunks if column.type in TEXT_TYPES)
+    for text in (buffer.to_pybytes() for buffer in buffers if buffer):
+        if any(byte in text for byte in b"\n\r\0") or (b'"' in text and b' "' in text):
+            return False
+        if is_first and b"#" in text:
+            import pyarrow.compute as pc
+
+            if pc.any(pc.match_substring_regex(column, r"^[^!-~]*#")).as_py():
+                return False
+            is_first = False
+    return True
+
+
 def _without_blank_rows(table: Any) -> Any:
     import pyarrow.compute as pc
 
     blanks = (
-        pc.match_substring_regex(column, r"^\s*(#|$)" if at == 0 else r"^\s*$")
-        if column.type in TEXT_TYPES
-        else column.is_null()
-        for at, column in enumerate(table.columns)
+        pc.match_substring_regex(column, r"^\s*$") if column.type in TEXT_TYPES else column.is_null()
+        for column in table.columns
     )
     return table.filter(pc.invert(functools.reduce(pc.and_, blanks)))
 

@@ -1,6 +1,7 @@
 """Write a file completely or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
@@ -32,5 +33,16 @@ def replacing(path: FilePath) -> Iterator[str]:
 @contextmanager
 def text_file(path: FilePath) -> Iterator[IO[str]]:
     """The same for text, in UTF-8 with plain newlines."""
+    if (descriptor := _descriptor(path)) is not None:
+        with open(descriptor, "w", encoding="utf-8", newline="", closefd=False) as file:
+            yield file
+        return
     with replacing(path) as temporary, open(temporary, "w", encoding="utf-8", newline="") as file:
         yield file
+
+
+def _descriptor(path: FilePath) -> int | None:
+    """The open stream that a name such as /dev/stdout stands for. Opening it anew would erase its file."""
+    name = os.path.abspath(path)
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name)
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)

@@ -22,6 +22,9 @@ from mdpkit.model.validation import LARGEST_REWARD, checked_discount, checked_st
 
 MOST_PAIRS = 20_000_000  # states times actions, and actions times observations
 BLOCK = 1 << 20  # characters cut up at once
+# What the writer puts for what the format lacks. Other programs see a discount of 1, and a comment.
+NO_DISCOUNT = "discount: 1.0 # none was given\n"
+MDP_START = "# for mdpkit, start:"
 HEADER = (
     "discount",
     "values",
@@ -38,6 +41,7 @@ INDICES = {
     "OO": ("action", "state", "state", "observation"),
     "R": ("action", "state", "state", "observation"),
 }
+_GLUED = re.compile(r"(\*|\d+(?=[+-]))(.+)")  # an index that needs no space after it, as in *5 or 0-5
 
 
 class Numbered(Names):
@@ -59,6 +63,7 @@ class Contents:
     """What a file says."""
 
     def __init__(self, text: str) -> None:
+        text = text.replace(NO_DISCOUNT, "\n", 1).replace(MDP_START, "start:", 1)
         self.text = re.sub(r"#[^\n]*", "", text)
         self.names: dict[str, Names] = {}
         self.discount: float | None = None
@@ -107,6 +112,10 @@ class Contents:
             raise ModelError(f"'{letter}:' takes at most {len(kinds)} indices; is a number missing?")
         if not observed and (letter[0] == "O" or words[3:] not in ([], ["*"])):
             raise ModelError("this entry is about observations, but there is no 'observations:' before it")
+        if words[-1] not in self._positions[kinds[len(words) - 1]] and (glued := _GLUED.fullmatch(words[-1])):
+            words, data = [*words[:-1], glued[1]], [glued[2], *data]
+        if "-" in data or "+" in data:  # a sign is a token of its own
+            data = re.sub(r"(?<!\S)([+-]) ", r"\1", " ".join(data)).split()
         try:
             indices = [self._positions[kind][word] for kind, word in zip(kinds, words, strict=False)]
         except KeyError:

@@ -6,11 +6,13 @@ import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.formats.atomic import text_file
+from mdpkit.formats.cassandra_parser import HEADER, MDP_START, NO_DISCOUNT
 from mdpkit.formats.decoding import FilePath
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
@@ -21,6 +23,7 @@ from mdpkit.model.ragged import owners, spans
 from mdpkit.model.types import Floats, Integers
 
 BLOCK = 100_000  # lines made at once
+RESERVED = {*HEADER, "T", "O", "R", "uniform", "identity", "reset", "reward", "cost", "include", "exclude"}
 
 
 def write(model: Any, path: FilePath) -> None:
@@ -43,15 +46,20 @@ def lines(model: MDP | POMDP) -> Iterator[str]:
         states.append(str(len(states)) if _are_numbered(states) else _unused("end", states))
         _tell(f"the format cannot end an episode, so a state {states[-1]!r} that is never left was added")
 
-    if mdp.discount is not None:
-        yield f"discount: {mdp.discount!r}\n"
+    yield NO_DISCOUNT if mdp.discount is None else f"discount: {_numeral(mdp.discount)}\n"
     yield f"values: {'cost' if mdp.minimize else 'reward'}\n"
     yield f"states: {_declared(states)}\nactions: {_declared(actions)}\n"
     observations = _words(model.observations) if isinstance(model, POMDP) else []
     if observations:
         yield f"observations: {_declared(observations)}\n"
     if mdp.given_start is not None or mdp.can_end:
-        yield f"start: {' '.join(map(repr, mdp.start.tolist() + [0.0] * added))}\n"
+        start = " ".join(map(_numeral, mdp.start.tolist() + [0.0] * added))
+        if observations:
+            yield f"start: {start}\n"
+        elif np.count_nonzero(mdp.start) == 1:  # the only start that an MDP's grammar has
+            yield f"start: {states[int(mdp.start.argmax())]}\n"
+        else:
+            yield f"{MDP_START} {start}\n"
 
     pairs, chances, paid, arrivals = _transitions(mdp)
     acted, left = (actions, mdp.pair_actions[pairs]), (states, mdp.pair_states[pairs])
@@ -119,15 +127,29 @@ def _entries(letter: str, values: Floats, *indices: str | tuple[list[str], Any])
         ]
         cells = map(" : ".join, zip(*columns, strict=True))
         yield "".join(
-            f"{letter}: {cell} {value!r}\n" for cell, value in zip(cells, values[rows].tolist(), strict=True)
+            f"{letter}: {cell} {_numeral(value)}\n"
+            for cell, value in zip(cells, values[rows].tolist(), strict=True)
         )
+
+
+def _numeral(value: float) -> str:
+    """With a decimal point even before an exponent."""
+    text = repr(value)
+    return text if "." in text else text.replace("e", ".0e")
+
+
+def _word(name: Any, kind: str) -> str:
+    """A letter followed by letters, digits, - and _, which is not a keyword."""
+    unaccented = re.sub("[\u0300-\u036f]", "", normalize("NFKD", str(name)))
+    word = re.sub(r"[^A-Za-z0-9_-]+", "_", unaccented)
+    return word if word[:1].isalpha() and word not in RESERVED else f"{kind}-{word}"
 
 
 def _words(names: Names) -> list[str]:
     """The names as the format can hold them."""
-    words = [re.sub(r"[\s:#\0]+|^\*?$", "_", str(name)) for name in names]
-    if len(words) == 1 and words[0].isdecimal() and words[0] != "0":  # which would be read as a count
-        words[0] = f"{names.kind}-{words[0]}"
+    if _are_numbered(words := list(map(str, names))):
+        return words
+    words = [_word(name, names.kind) for name in names]
     if len(set(words)) < len(words):
         _tell(f"the format cannot tell the {names.kind}s' names apart, so they were numbered instead")
         return list(map(str, range(len(words))))

@@ -1,23 +1,21 @@
 """Tables in text files, with commas, semicolons or tabs between the cells.
 
-Python's `csv` module reads small files, and explains faulty ones. Arrow reads large ones, which
-repay the time that it takes to import.
+Python's `csv` module defines how a file is read. Arrow is a faster way to split a large file in which every
+line is a plain row; it hands any other back, so that the answer never depends on a file's size.
 """
 
 import csv
 import io
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.columns import Column
+from mdpkit.formats.comments import commented_out, is_blank
 from mdpkit.formats.decoding import FilePath, decode, plain_newlines, read_text, reading
 from mdpkit.formats.headings import Schema
 from mdpkit.formats.table import NUMBER_ROLES, Table
-from mdpkit.model.numerals import readings
 
 DELIMITERS = ",;\t|"
 TITLE_LINES = 100  # the most that may stand above the header
@@ -32,26 +30,41 @@ def read_delimited(path: FilePath, schema: Schema, decimal: str | None = None) -
     return table or _read_rows(read_text(path), schema, decimal)
 
 
+def table_of_file(
+    schema: Schema,
+    header: Sequence[Any],
+    columns: list[list[Any]],
+    place: Callable[[int], str],
+    **fields: Any,
+) -> Table:
+    """The table of a file's columns, without the rows that are commented out."""
+    kept: Sequence[int] = range(len(columns[0]))
+    if marks := commented_out(columns, schema.positions(header)):
+        kept = [row for row in kept if str(columns[0][row]).strip() not in marks]
+        columns = [[column[row] for row in kept] for column in columns]
+    return Table.of(schema, header, columns, place=lambda row: place(kept[row]), from_file=True, **fields)
+
+
 class _Layout(NamedTuple):
     delimiter: str
     skipped: int  # lines, up to the end of the header
-    width: int
+    header: list[str]
     positions: dict[str, int]
+
+    def settings(self, decimal: str | None) -> dict[str, Any]:
+        usual = None if self.delimiter == ";" else "."
+        return {"commas": self.delimiter == ",", "usual_decimal": usual, "given_decimal": decimal}
 
 
 def _read_rows(text: str, schema: Schema, decimal: str | None) -> Table:
     layout = _layout(text, schema)
-    columns: dict[str, Column] = {role: [] for role in layout.positions}
-    targets = [(columns[role].append, position) for role, position in layout.positions.items()]
-    for _, cells in _rows(text, layout):
-        for append, position in targets:
-            append(cells[position])
-    return Table(
-        columns,
-        place=lambda row: _place(text, layout, row),
-        from_file=True,
-        usual_decimal=None if layout.delimiter == ";" else ".",
-        given_decimal=decimal,
+    cells: list[str] = []
+    width = len(layout.header)
+    for _, row in _rows(text, layout):
+        cells += row[:width]
+    columns = [cells[at::width] for at in range(width)]
+    return table_of_file(
+        schema, layout.header, columns, lambda row: _place(text, layout, row), **layout.settings(decimal)
     )
 
 
@@ -71,37 +84,31 @@ def _read_large(path: FilePath, schema: Schema, decimal: str | None) -> Table | 
         layout, sample = _layout(head, schema), _read_rows(head, schema, decimal)
     except ModelError:
         return None
-    if f'{layout.delimiter} "' in head:  # Arrow would take these quotation marks for part of the cell
-        return None
     numeric = [position for role, position in layout.positions.items() if role in NUMBER_ROLES]
     body = memoryview(data)[sum(map(len, lines[: layout.skipped])) :]
-    columns = arrow.read_csv(body, layout.delimiter, layout.width, numeric, sample.early_decimal)
-    return columns and replace(
-        sample,
-        columns={role: columns[position] for role, position in layout.positions.items()},
+    columns = arrow.read_csv(body, layout.delimiter, len(layout.header), numeric, sample.early_decimal)
+    if columns is None:
+        return None
+    return Table.of(
+        schema,
+        layout.header,
+        columns,
         place=lambda row: _place(read_text(path), layout, row),
+        from_file=True,
+        **layout.settings(decimal),
     )
 
 
 def _layout(text: str, schema: Schema) -> _Layout:
     delimiter, skipped, header = _find_header(text, schema)
     try:
-        return _Layout(delimiter, skipped, len(header), schema.positions(header))
+        return _Layout(delimiter, skipped, header, schema.positions(header))
     except ModelError as error:
         raise ModelError(f"line {skipped}: {error}") from None
 
 
 def _place(text: str, layout: _Layout, row: int) -> str:
     return f"line {next(islice(_rows(text, layout), row, None))[0]}"
-
-
-def is_blank(cells: Sequence[Any]) -> bool:
-    """Whether a row is empty, or a comment: one that begins with # and holds no number."""
-    first = str(cells[0]).strip() if cells else ""
-    if first and not first.startswith("#"):
-        return False
-    rest = [text for cell in cells[1:] if (text := str(cell).strip())]
-    return not rest or (first.startswith("# ") and not any(map(readings, rest)))
 
 
 def _find_header(text: str, schema: Schema) -> tuple[str, int, list[str]]:
@@ -124,7 +131,7 @@ def _find_header(text: str, schema: Schema) -> tuple[str, int, list[str]]:
 
 def _rows(text: str, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
     """Each row below the header, with its line."""
-    delimiter, skipped, width, _ = layout
+    delimiter, skipped, width = layout.delimiter, layout.skipped, len(layout.header)
     reader = csv.reader(islice(_lines(text), skipped, None), delimiter=delimiter, skipinitialspace=True)
     line = skipped + 1
     try:

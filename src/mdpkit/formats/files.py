@@ -17,7 +17,7 @@ from mdpkit.worlds.layout import CellNames
 
 TEXT_TABLES = (".csv", ".tsv", ".txt")
 CASSANDRA = (".pomdp", ".mdp")
-TABLE_OPTIONS = ("minimize", "terminal", "sheet", "decimal", "similar_names")
+TABLE_OPTIONS = ("minimize", "terminal", "columns", "ignore", "sheet", "decimal", "similar_names")
 
 
 def load(path: FilePath, *, discount: float | None = None, start: Any = None, **options: Any) -> Any:

@@ -1,6 +1,7 @@
 """A model estimated from logged steps: each outcome's probability is its share of the pair's count."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,6 +13,7 @@ from mdpkit.formats.sources import read_table
 from mdpkit.formats.steps import Steps, known_as, read_steps
 from mdpkit.formats.table import Table
 from mdpkit.formats.transition_table import naming_file, read_rewards
+from mdpkit.formats.unused import checked_notes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.transitions import from_transitions, stable_order
@@ -50,33 +52,72 @@ def estimate(
     discount: float | None = None,
     min_count: int = 1,
     drop_unexplored: bool = False,
+    end_unexplored: bool = False,
     minimize: bool | None = None,
     terminal: Any = (),
     start: Any = None,
+    columns: Mapping[str, str] | None = None,
+    ignore: Iterable[str] | str = (),
     sheet: str | None = None,
     decimal: str | None = None,
     similar_names: str | None = None,
 ) -> EstimatedMDP:
-    """The most likely model of a table of steps: `state, action, next_state, reward`, optionally
-    `terminal` and `count`. Tables and the options after `minimize` are as for `from_table`.
+    """The maximum-likelihood model of a log. Its first note says how many steps it rests on.
 
-    A pair seen fewer than `min_count` times is unavailable. A state with no pair left has no known
-    value, so a step into one is an error, unless `drop_unexplored` leaves such steps out.
+    Parameters
+    ----------
+    log
+        A table of steps, as for `from_table`: `state, action, next_state, reward`, and optionally
+        `terminal`, `truncated` and `count`.
+    min_count
+        A pair seen fewer times is unavailable. A state with no pair left has no known value, so a
+        step into one is an error, unless one of the next two options says what to do.
+    drop_unexplored
+        Leave out the steps into such states.
+    end_unexplored
+        Make terminal the states that the log never leaves.
+    similar_names
+        "merge" or "keep", for names that differ only in letter case or spacing, and for a rare name
+        that looks like a typo of a common one.
+    discount, minimize, terminal, start, columns, ignore, sheet, decimal
+        As for `from_table`.
+
+    Examples
+    --------
+    >>> log = [("far", "go", "near", -1), ("near", "go", "goal", 10)]
+    >>> estimate(log, end_unexplored=True).terminal.tolist()
+    [False, False, True]
     """
     checked_discount(discount)
     check_count(min_count, "min_count")
     with naming_file(log):
-        table = read_table(log, LOG, sheet=sheet, decimal=decimal)
+        table = read_table(log, LOG.choosing(columns, ignore), sheet=sheet, decimal=decimal)
+        ignored = checked_notes(table, is_log=True)
         reward, minimize = read_rewards(table, minimize)
         steps = read_steps(table, terminal, similar_names)
-        if not drop_unexplored:
-            steps.refuse_dead_ends("is never left", "; if the log just stops there, use `drop_unexplored`")
+        if end_unexplored:
+            steps = steps.ending_at_dead_ends()
+        elif not drop_unexplored and steps.dead_ends.any():
+            steps.refuse_dead_ends("is never left", _other_remedies(steps))
         tally = _Tally(steps, reward, _weights(table))
         kept, notes = tally.usable(int(min_count), drop_unexplored)
-        model = tally.model(kept, start, discount=discount, minimize=minimize, notes=steps.notes + notes)
+        told = (tally.caveat(kept), *steps.notes, *notes, *steps.corrections, *ignored)
+        model = tally.model(kept, start, discount=discount, minimize=minimize, notes=told)
     for note in steps.notes + notes:
         warnings.warn(note, ModelWarning, stacklevel=2)
     return model
+
+
+def _other_remedies(steps: Steps) -> str:
+    """Dropping the steps into dead ends is advised only where the log may just have been cut off.
+
+    That is at its last row, or where each action that leads to one also has other outcomes.
+    """
+    key = steps.state.astype(np.int64) * len(steps.actions) + steps.action
+    lost = steps.dead_ends[steps.next_state]
+    may_be_cut = not lost[:-1].any() or np.isin(key[lost], key[~lost]).all()
+    drop = "; if the log was only cut off there, use `drop_unexplored`"
+    return ", or `end_unexplored`" + drop * bool(may_be_cut)
 
 
 def _weights(table: Table) -> Floats:
@@ -139,6 +180,17 @@ class _Tally:
         return kept, (
             f"too little is known of {unexplored.sum():,} of the states, such as {example!r}; they are left "
             f"out, with {seen - self.counts[kept].sum():,} more of the steps",
+        )
+
+    def caveat(self, kept: Flags) -> str:
+        """What a reader of the model's values should know."""
+        counts = np.bincount(self.pair[kept], self.counts[kept])
+        pair = int(np.where(counts > 0, counts, np.inf).argmin())
+        state, action = self.steps.states[self.pair_states[pair]], self.steps.actions[self.pair_actions[pair]]
+        return (
+            f"this model is an estimate from {counts.sum():,.0f} logged step{'s' * int(counts.sum() > 1)}, "
+            f"with as few as {counts[pair]:,.0f} for state {state!r}, action {action!r}; an error bound does not "
+            "cover the sampling error"
         )
 
     def _drop_steps_into(self, unexplored: Flags, kept: Flags, choices: Integers, min_count: int) -> None:

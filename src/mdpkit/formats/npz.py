@@ -7,6 +7,7 @@ and lists stand for themselves, and anything else is an object such as {"tuple":
 so a reader can seek to any part of an array.
 """
 
+import errno
 import json
 import math
 import os
@@ -55,11 +56,11 @@ def opened(path: FilePath) -> Iterator["_Unpacker"]:
             yield _Unpacker(archive, os.path.getsize(path))
     except ModelError:
         raise
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
     except MemoryError:
         raise
-    except Exception as error:  # a damaged archive can fail in zipfile, zlib, NumPy, JSON or a constructor
+    except Exception as error:  # a damaged archive can fail in zipfile, zlib, NumPy or JSON
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # as from a wild seek
+            raise ModelError(f"cannot read {path}: {error.strerror}") from None
         raise ModelError(f"the file is truncated, damaged or not an .npz ({error}); save it again") from None
 
 
@@ -172,10 +173,14 @@ class _Unpacker:
         return COLLECTIONS[tag](self.unpack(list(content)))
 
     def _record(self, role: str, name: str, key: str, packed: dict[str, Any]) -> Any:
-        kind = class_of(role, name)
         values = {field: self.unpack(value) for field, value in packed.items()}
         _check_sizes(values)
-        self.records[key] = kind(**values)
+        try:
+            self.records[key] = class_of(role, name)(**values)
+        except (ModelError, MemoryError):
+            raise
+        except Exception as error:  # the checksums held, so the cause may well lie outside the file
+            raise ModelError(f"it was read, but building its {name} failed with {error!r}") from error
         return self.records[key]
 
 

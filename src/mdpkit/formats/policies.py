@@ -79,8 +79,19 @@ def _json_table(path: FilePath) -> Table:
     import json
 
     text = read_text(path)
+
+    def without_repeats(entries: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in entries:
+            if key in found:
+                raise ModelError(f"the key {key!r} is given twice, as {found[key]!r} and {value!r}; keep one")
+            found[key] = value
+        return found
+
     try:
-        data = json.loads(text)
+        data = json.loads(text, object_pairs_hook=without_repeats)
+    except ModelError:
+        raise
     except (ValueError, RecursionError) as error:
         raise ModelError(f"this is not valid JSON: {error}") from None
     if isinstance(data, dict) and isinstance(data.get("policy"), dict):

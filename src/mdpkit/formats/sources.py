@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.decoding import FilePath, reading
-from mdpkit.formats.delimited import TITLE_LINES, is_blank, read_delimited
+from mdpkit.formats.decoding import FilePath
+from mdpkit.formats.delimited import read_delimited
 from mdpkit.formats.headings import Schema
 from mdpkit.formats.table import Table
 
@@ -22,17 +22,19 @@ def suffix_of(path: FilePath) -> str:
 def read_table(source: Any, schema: Schema, *, sheet: str | None = None, decimal: str | None = None) -> Table:
     is_file = isinstance(source, str | os.PathLike)
     if is_file and suffix_of(source) in SPREADSHEETS:
-        return _read_spreadsheet(source, schema, sheet, decimal)
+        from mdpkit.formats.spreadsheets import read_spreadsheet
+
+        return read_spreadsheet(source, schema, sheet, decimal)
     if sheet is not None:
         raise ModelError("only a spreadsheet has sheets; leave out `sheet`")
     if is_file:
         return read_delimited(source, schema, decimal)
     header, columns = _as_columns(source, schema)
-    chosen = {role: columns[position] for role, position in schema.positions(header).items()}
-    if len(set(map(len, chosen.values()))) > 1:
-        lengths = ", ".join(f"{role} has {len(column):,}" for role, column in chosen.items())
+    table = Table.of(schema, header, columns, place=lambda row: f"row {row}", given_decimal=decimal)
+    if len(set(map(len, table.columns.values()))) > 1:
+        lengths = ", ".join(f"{role} has {len(column):,}" for role, column in table.columns.items())
         raise ModelError(f"the columns differ in length: {lengths}")
-    return Table(chosen, place=lambda row: f"row {row}", given_decimal=decimal)
+    return table
 
 
 def _as_columns(source: Any, schema: Schema) -> tuple[Sequence[Any], Sequence[Any]]:
@@ -84,52 +86,6 @@ def _transposed(rows: list[Any], schema: Schema) -> tuple[Sequence[Any], Sequenc
     if wrong := {length for length in set(map(len, rows)) if not least <= length <= len(header)}:
         row = next(number for number, cells in enumerate(rows) if len(cells) in wrong)
         raise ModelError(f"row {row} has {len(rows[row])} cells; a row is ({', '.join(header)})")
-    width = max(map(len, rows), default=len(header))
+    width = len(header) if schema.chosen or schema.ignored else max(map(len, rows), default=len(header))
     columns = [[row[at] if at < len(row) else None for row in rows] for at in range(width)]
     return header[:width], columns
-
-
-def _read_spreadsheet(path: FilePath, schema: Schema, sheet: str | None, decimal: str | None) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with reading(path), CalamineWorkbook.from_path(path) as book:
-            if sheet is not None and sheet not in book.sheet_names:
-                raise ModelError(f"there is no sheet {sheet!r}; choose from {book.sheet_names}")
-            names = book.sheet_names if sheet is None else [sheet]
-            sheets = {name: _sheet_rows(book, name, merges=suffix_of(path) != ".ods") for name in names}
-    except CalamineError as error:
-        raise ModelError(
-            f"this is not a readable spreadsheet ({error}); save the table alone, or as CSV"
-        ) from None
-
-    headers = [
-        min((len(schema.missing(cells)), at, name) for at, cells in enumerate(rows[: TITLE_LINES + 1]))
-        for name, rows in sheets.items()
-        if rows
-    ]
-    if not headers:
-        raise ModelError("the spreadsheet is empty")
-    if len(fitting := [name for missing, _, name in headers if not missing]) > 1:
-        raise ModelError(f"the sheets {fitting} each hold such a table; choose one with `sheet`")
-    _, at, name = min(headers)
-    rows = sheets[name]
-    positions = schema.positions(rows[at])
-    kept = [number for number in range(at + 1, len(rows)) if not is_blank(rows[number])]
-    return Table(
-        {role: [rows[number][position] for number in kept] for role, position in positions.items()},
-        place=lambda row: f"sheet {name!r}, row {kept[row] + 1}",
-        from_file=True,
-        given_decimal=decimal,
-    )
-
-
-def _sheet_rows(book: Any, name: str, merges: bool) -> list[list[Any]]:
-    """A cell that is merged down over several rows counts for each."""
-    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, column), (bottom, last_column) in sheet.merged_cell_ranges if merges else ():
-        for row in rows[top + 1 : bottom + 1] if column == last_column else ():
-            if column < len(row) and rows[top][column] != "":
-                row[column] = rows[top][column]
-    return rows

@@ -1,18 +1,19 @@
 """The states and actions of a table whose rows are steps: transitions of a model, or of a log."""
 
-import re
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.columns import Coded
-from mdpkit.formats.table import Table, first_spellings, joined
+from mdpkit.formats.spellings import merged_twins, twins, typos
+from mdpkit.formats.table import Table
 from mdpkit.model.names import Names, suggestion
 from mdpkit.model.types import Flags, Integers
 
+LISTED = 20  # names in a message
 SIMILAR_NAMES = (None, "merge", "keep")
 REMEDY = "spell them alike, or set `similar_names` to merge or keep"
 
@@ -31,6 +32,10 @@ class Steps:
     terminal: Flags  # by state: declared so, by the option, or by the column if it has no rows
     dead_ends: Flags  # by state: neither terminal nor with rows
     notes: tuple[str, ...]  # doubts about names
+    corrections: tuple[str, ...]  # the typos that were merged
+
+    def ending_at_dead_ends(self) -> "Steps":
+        return replace(self, terminal=self.terminal | self.dead_ends, dead_ends=np.zeros_like(self.dead_ends))
 
     def refuse_dead_ends(self, lack: str, remedy: str = "") -> None:
         """A destination that is never left is more often a slip than a terminal state."""
@@ -39,10 +44,15 @@ class Steps:
             name = self.states[self.next_state[row]]
             others = (other for other, dead in zip(self.states, self.dead_ends, strict=True) if not dead)
             near = suggestion(name, others)
+            dead = [self.states[at] for at in np.flatnonzero(self.dead_ends).tolist()]
+            also = f" There are {len(dead):,} such states: {_listed(list(map(repr, dead)))}." * (
+                len(dead) > 1
+            )
+            option = f"terminal={dead!r} (--terminal {shlex.join(map(str, dead))})"
             raise self.table.error(
                 row,
-                f"the next state {name!r} {lack}{near or '.'} If it ends the episode, say so in a column "
-                f"called terminal, or with `terminal`{remedy}",
+                f"the next state {name!r} {lack}{near or '.'}{also} If episodes end there, say so in a "
+                f"column called terminal, or give {option if len(dead) <= LISTED else '`terminal`'}{remedy}",
             )
 
 
@@ -55,7 +65,10 @@ def read_steps(table: Table, terminal: Any = (), similar_names: str | None = Non
         _sorted_if_whole(table.names("action")),
     )
     if similar_names == "merge":
-        places, moves = first_spellings(places, _likeness), first_spellings(moves, _likeness)
+        places, moves = merged_twins(places), merged_twins(moves)
+    corrections: tuple[str, ...] = ()
+    if similar_names != "keep" and "probability" not in table.columns:  # no sum gives away a log's typo
+        places, moves, corrections = _without_typos(table, places, moves, terminal, similar_names == "merge")
     states, actions = Names(places.cells), Names(moves.cells, "action")
     state, next_state = places.codes[: len(table)], places.codes[len(table) :]
     ends, cut_short = table.flags("terminal"), table.flags("truncated")
@@ -69,22 +82,32 @@ def read_steps(table: Table, terminal: Any = (), similar_names: str | None = Non
 
     notes = []
     if similar_names is None:
-        if twins := _twins(places.cells):
+        if alike := twins(places.cells):
             whole = (has_rows | declared) & _marked(next_state[next_state != state], len(states))
-            notes.append(_weigh(table, places, "state", twins, [whole[list(pair)].all() for pair in twins]))
-        if twins := _twins(moves.cells):
-            meet = [np.isin(state[moves.codes == one], state[moves.codes == two]).any() for one, two in twins]
-            notes.append(_weigh(table, moves, "action", twins, meet))
+            notes.append(_weigh(table, places, "state", alike, [whole[list(pair)].all() for pair in alike]))
+        if alike := twins(moves.cells):
+            meet = [np.isin(state[moves.codes == one], state[moves.codes == two]).any() for one, two in alike]
+            notes.append(_weigh(table, moves, "action", alike, meet))
     dead_ends = ~has_rows & ~declared
     return Steps(
-        table, states, actions, state, moves.codes, next_state, ends, declared, dead_ends, tuple(notes)
+        table,
+        states,
+        actions,
+        state,
+        moves.codes,
+        next_state,
+        ends,
+        declared,
+        dead_ends,
+        tuple(notes),
+        corrections,
     )
 
 
 def known_as(name: Any, states: Names) -> Any:
     """A state given as an option, which may be 3 for the "3" of a file. A mapping's keys are such states."""
     if isinstance(name, dict):
-        return {known_as(key, states): chance for key, chance in name.items()}
+        return {known_as(key, states): probability for key, probability in name.items()}
     return str(name) if isinstance(name, int | np.integer) and name not in states else name
 
 
@@ -101,35 +124,34 @@ def _sorted_if_whole(names: Coded) -> Coded:
     return Coded(sorted(names.cells), np.argsort(order)[names.codes])
 
 
-def _likeness(name: Any) -> Any:
-    """The same for names that differ only in letter case or spacing. It also takes `joined` names."""
-    if not isinstance(name, str):
-        return name
-    text = normalize("NFKC", name).casefold()
-    if " " in text:
-        text = (
-            (re.sub("  +", " ", text) if "  " in text else text)
-            .replace(" \0", "\0")
-            .replace("\0 ", "\0")
-            .strip()
+def _without_typos(
+    table: Table, places: Coded, moves: Coded, terminal: Any, merge: bool
+) -> tuple[Coded, Coded, tuple[str, ...]]:
+    """Refuse the rare names that look like typos, or merge each into the common name, with a note."""
+    states, actions = typos(places, terminal), typos(moves)
+    if not states and not actions:
+        return places, moves, ()
+    found = _listed([f"{typed!r} for {meant!r}" for typed, meant in (*states.items(), *actions.items())])
+    if not merge:
+        names, typed = (places, min(states)) if states else (moves, min(actions))
+        raise table.error(
+            names.first_row(names.cells.index(typed)) % len(table),
+            f"a rare name looks like a typo of a common one: {found}; {REMEDY}",
         )
-    return text
+    return (
+        places.mapped(lambda name: states.get(name, name)),
+        moves.mapped(lambda name: actions.get(name, name)),
+        (f"names that were taken as typos: {found}",),
+    )
 
 
-def _twins(names: list[Any]) -> list[tuple[int, int]]:
-    """The pairs of positions of names that are alike."""
-    text = joined(names) or joined([name for name in names if isinstance(name, str)]) or ""
-    folded = _likeness(text)
-    if folded == text or len(set(folded.split("\0"))) == len(names):
-        return []
-    first: dict[Any, int] = {}
-    pairs = ((first.setdefault(_likeness(name), at), at) for at, name in enumerate(names))
-    return [(one, two) for one, two in pairs if one != two]
+def _listed(texts: list[str]) -> str:
+    return ", ".join(texts[:LISTED]) + f" and {len(texts) - LISTED:,} more" * (len(texts) > LISTED)
 
 
-def _weigh(table: Table, names: Coded, kind: str, twins: list[tuple[int, int]], meant: list[Any]) -> str:
+def _weigh(table: Table, names: Coded, kind: str, alike: list[tuple[int, int]], meant: list[Any]) -> str:
     """Refuse twins unless the table uses them as it would use different names, and then return a note."""
-    one, two = twins[int(np.argmin(meant))]
+    one, two = alike[int(np.argmin(meant))]
     if np.count_nonzero(names.codes == two) > np.count_nonzero(names.codes == one):
         one, two = two, one
     both = f"the {kind}s {names.cells[two]!r} and {names.cells[one]!r} differ only in letter case or spacing"

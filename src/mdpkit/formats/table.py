@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.columns import Coded, Column, cells_of, encode, plain_numbers
+from mdpkit.formats.headings import Schema
 from mdpkit.model.numerals import MARKS, decimal_marks, parse_number, readings
 from mdpkit.model.types import Flags, Floats
 
@@ -21,8 +22,18 @@ TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdad
 FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso", "onwaar", "nein"}
 SAMPLE_ROWS = 50
 
-# A spreadsheet would run a name that begins so. An apostrophe before it keeps it text.
-FORMULA = r"'*(?:[=@]|[+-](?!\d+(?:\.\d+)?$))"
+ROUNDING = 1e-12  # a probability may be this far below 0, as the remainder 1 - p - q can be
+
+# A spreadsheet would run a name that begins so, and # begins a comment. An apostrophe keeps it text.
+FORMULA = r"'*(?:[=@#]|[+-](?!\d+(?:\.\d+)?$))"
+
+
+class Unused(NamedTuple):
+    """A column with no role, which the user has not said to ignore."""
+
+    heading: str
+    cells: Column
+    after: str | None  # the role of the numbers before it, if a comma parts them
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,23 @@ class Table:
     from_file: bool = False  # then names are text, and blanks around them mean nothing
     usual_decimal: str | None = "."  # what 1.250 means in such a table, unless other cells say otherwise
     given_decimal: str | None = None
+    unused: tuple[Unused, ...] = ()
+    ignored: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(
+        schema: Schema, header: Sequence[Any], columns: Sequence[Column], commas: bool = False, **fields: Any
+    ) -> "Table":
+        """The table of all these columns, which in a text file may have had `commas` between them."""
+        positions, ignored = schema.positions(header), schema.left_out(header)
+        after = {at + 1: role for role, at in positions.items() if commas and role in NUMBER_ROLES}
+        rest = sorted(set(range(len(header))) - ignored - set(positions.values()))
+        return Table(
+            {role: columns[at] for role, at in positions.items()},
+            unused=tuple(Unused(str(header[at]).strip(), columns[at], after.get(at)) for at in rest),
+            ignored=tuple(str(header[at]).strip() for at in sorted(ignored)),
+            **fields,
+        )
 
     def __post_init__(self) -> None:
         if self.given_decimal not in (None, *MARKS):
@@ -63,21 +91,21 @@ class Table:
 
     def numbers(self, role: str) -> Floats:
         """A column of finite numbers."""
-        numbers = plain_numbers(self.columns[role], self.early_decimal)
+        numbers = self._plain[role]
         if numbers is not None and np.isfinite(numbers).all():
             return numbers
         return np.array(self._each(role, self._number), dtype=np.float64)[self._coded(role).codes]
 
     def probabilities(self) -> Floats:
-        chances = self.numbers("probability")
-        wrong = (chances < 0) | (chances > 1.005)
+        numbers = self.numbers("probability")
+        wrong = (numbers < -ROUNDING) | (numbers > 1.005)
         if wrong.any():
             row = int(wrong.argmax())
-            hint = f"; if it is a percentage, write {chances[row]:g}%" if 2 <= chances[row] <= 100 else ""
+            hint = f"; if it is a percentage, write {numbers[row]:g}%" if 2 <= numbers[row] <= 100 else ""
             raise self.error(
-                row, f"{self.pair(row)}: the probability is {chances[row]:.10g}; it must be from 0 to 1{hint}"
+                row, f"{self.pair(row)}: the probability is {numbers[row]:.10g}; it must be from 0 to 1{hint}"
             )
-        return chances
+        return numbers
 
     def flags(self, role: str) -> Flags | None:
         """A column of true and false, if there is one. Blank is false."""
@@ -120,6 +148,15 @@ class Table:
         if not marks and self.usual_decimal is not None and self.usual_decimal in cell:
             return self.usual_decimal
         return next(iter(marks)) if len(marks) == 1 else None
+
+    @cached_property
+    def _plain(self) -> dict[str, Floats | None]:
+        """The columns of numbers that need no interpreting, unless a later cell shows another mark."""
+        roles, mark = [role for role in NUMBER_ROLES if role in self.columns], self.early_decimal
+        plain = {role: plain_numbers(self.columns[role], mark) for role in roles}
+        if self._marks_among(lambda role: self._coded(role).cells if plain[role] is None else []) <= {mark}:
+            return plain
+        return {role: plain_numbers(self.columns[role], None) for role in roles}
 
     @cached_property
     def _decimals(self) -> set[str]:
@@ -194,8 +231,12 @@ def _as_text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
+def as_word(cell: Any) -> str:
+    return "" if _is_missing(cell) else str(cell).strip().casefold()
+
+
 def _flag(cell: Any) -> bool:
-    word = "" if _is_missing(cell) else str(cell).strip().casefold()
+    word = as_word(cell)
     if word not in TRUE and word not in FALSE:
         raise ModelError(f"column has {cell!r}; it must be true or false")
     return word in TRUE

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -14,13 +15,15 @@ from mdpkit.formats.headings import Schema
 from mdpkit.formats.sources import read_table
 from mdpkit.formats.steps import Steps, known_as, read_steps
 from mdpkit.formats.table import Table
+from mdpkit.formats.unused import checked_notes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import suggestion
 from mdpkit.model.transitions import from_transitions
-from mdpkit.model.types import Floats
+from mdpkit.model.types import Floats, Integers
 from mdpkit.model.validation import checked_discount, rounding_allowance
 
 TRANSITIONS = Schema(("state", "action", "next_state", "probability", "reward"), ("terminal",))
+NOISE = 1e-14  # in a sum of probabilities
 TYPED_STATES = 1000  # a larger table is a program's work, and has no misspellings
 
 
@@ -31,27 +34,53 @@ def from_table(
     minimize: bool | None = None,
     terminal: Any = (),
     start: Any = None,
+    columns: Mapping[str, str] | None = None,
+    ignore: Iterable[str] | str = (),
     sheet: str | None = None,
     decimal: str | None = None,
     similar_names: str | None = None,
 ) -> MDP:
     """A model from rows of `state, action, next_state, probability, reward` and optionally `terminal`.
 
-    The table is a file, a data frame, a mapping of columns, or a list of tuples or dictionaries. A
-    column called `cost` in place of `reward` is minimised, as are bare tuples with `minimize=True`.
-    A true `terminal` cell ends the episode on that transition. The states in the option `terminal`
-    end it too, and are worth 0 whatever rows they have.
+    Parameters
+    ----------
+    table
+        A file, a data frame, a mapping of columns, or a list of tuples or dictionaries. A true
+        `terminal` cell ends the episode on that transition.
+    discount
+        From 0 to 1.
+    minimize
+        By default, a column called `cost` in place of `reward` is minimised.
+    terminal
+        States that end the episode, and are worth 0 whatever rows they have.
+    start
+        A state, a mapping from states to probabilities, or an array of probabilities.
+    columns
+        The heading of each column that goes by another name, such as ``{"reward": "qaly"}``.
+    ignore
+        The headings of columns to leave out, even if they could change the answer.
+    sheet
+        A spreadsheet's sheet.
+    decimal
+        "." or ",", to settle numbers such as 1,250.
+    similar_names
+        "merge" or "keep", for names that differ only in letter case or spacing.
 
-    `sheet` picks a spreadsheet's sheet, and `decimal` ("." or ",") settles numbers such as 1,250.
-    `similar_names` is "merge" or "keep", for names that differ only in letter case or spacing.
+    Examples
+    --------
+    >>> row = {"state": "well", "action": "wait", "to": "well", "p": 1, "qaly": 0.9, "weight": 70}
+    >>> from_table([row], columns={"reward": "qaly"}, ignore=["weight"]).notes
+    ("columns that were ignored: 'weight'",)
     """
     checked_discount(discount)
     with naming_file(table):
-        rows = read_table(table, TRANSITIONS, sheet=sheet, decimal=decimal)
+        rows = read_table(table, TRANSITIONS.choosing(columns, ignore), sheet=sheet, decimal=decimal)
+        ignored = checked_notes(rows, is_log=False)
         probability = rows.probabilities()
         reward, minimize = read_rewards(rows, minimize)
         steps = read_steps(rows, terminal, similar_names)
         steps.refuse_dead_ends("has no rows of its own")
+        _refuse_repeated_rows(steps, probability, reward)
         notes = steps.notes + (() if similar_names == "keep" else _stray_states(steps))
         kept = ~steps.terminal[steps.state] if steps.states.listed(terminal) else slice(None)
         try:
@@ -67,7 +96,7 @@ def from_table(
                 start=known_as(start, steps.states),
                 discount=discount,
                 minimize=minimize,
-                notes=notes,
+                notes=notes + ignored,
             )
         except ModelError as error:
             raise _located(error, steps, probability) from None
@@ -84,6 +113,40 @@ def read_rewards(table: Table, minimize: bool | None) -> tuple[Floats, bool]:
     """The reward or cost column, and whether to minimise it."""
     costs = "cost" in table.columns
     return table.numbers("cost" if costs else "reward"), costs if minimize is None else bool(minimize)
+
+
+def _refuse_repeated_rows(steps: Steps, probability: Floats, reward: Floats) -> None:
+    """A rare transition that is pasted twice would pass for rounding, and count double.
+
+    Equal rows are sound where the pair needs them all to sum to 1.
+    """
+    sums = np.bincount(steps.state, probability, len(steps.states))
+    inexact = (np.abs(sums - sums.round()) > NOISE) & ~steps.terminal
+    if not inexact.any():
+        return
+    rare = (probability > NOISE) & (probability <= rounding_allowance(np.inf))
+    rows = np.flatnonzero(rare & inexact[steps.state])
+    cells = [column[rows] for column in (steps.state, steps.action, steps.next_state, probability, reward)]
+    order = np.lexsort(cells)
+    repeats = rows[order[1:][np.logical_and.reduce([np.diff(column[order]) == 0 for column in cells])]]
+    if not len(repeats):
+        return
+    pair = _pairs(steps)[1]
+    excess = np.bincount(pair, probability)[pair[repeats]] - 1
+    for copies in (probability[repeats], np.bincount(pair[repeats], probability[repeats])[pair[repeats]]):
+        if (explained := np.abs(excess - copies) < probability[repeats] / 2).any():
+            row = int(repeats[explained].min())
+            raise steps.table.error(
+                row,
+                f"{steps.table.pair(row)}: this row, of probability {probability[row]:g}, repeats an earlier "
+                "one, and takes the sum over 1; delete it, or if both are meant, add them into one row",
+            )
+
+
+def _pairs(steps: Steps) -> tuple[Integers, Integers]:
+    """The first row of each state-action pair, and the pair of each row."""
+    key = steps.state.astype(np.int64) * len(steps.actions) + steps.action
+    return np.unique(key, return_index=True, return_inverse=True)[1:]
 
 
 def _stray_states(steps: Steps) -> tuple[str, ...]:
@@ -105,11 +168,7 @@ def _located(error: ModelError, steps: Steps, probability: Floats) -> ModelError
     """The error with its place in the table, if it is about a pair's sum."""
     if "the probabilities sum to" not in str(error):
         return error
-    _, first, pair = np.unique(
-        steps.state.astype(np.int64) * len(steps.actions) + steps.action,
-        return_index=True,
-        return_inverse=True,
-    )
+    first, pair = _pairs(steps)
     wrong = np.abs(np.bincount(pair, probability) - 1) > rounding_allowance(np.bincount(pair))
     row = int(first[np.argmax(wrong & ~steps.terminal[steps.state[first]])])
     return steps.table.error(row, "; ".join((str(error), *steps.notes)))

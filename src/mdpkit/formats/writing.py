@@ -20,7 +20,7 @@ FINISH = "finish"  # the action of a terminal state that a table cannot otherwis
 
 _formula = re.compile(FORMULA)
 _needs_quotes = re.compile(r'[,;"\t\r\n]')
-_unusual = re.compile(r"""[,;"'=@+\-\t\r\n]|\0\s|\s\0""")
+_unusual = re.compile(r"""[,;"'=@#+\-\t\r\n]|\0\s|\s\0""")
 
 
 def as_cell(name: Any) -> str:
