@@ -1,3 +1,4 @@
+import re
 import warnings
 from itertools import product
 
@@ -117,9 +118,9 @@ def test_a_built_model_is_saved_and_loaded(seed, tmp_path):
     "model", [mk.worlds.tiger(), mk.with_wall_sensor(mk.worlds.walker()).with_start("3,3")]
 )
 def test_an_episodes_end_becomes_a_state(model):
-    with pytest.warns(mk.ModelWarning, match="'end'"):
+    with pytest.warns(mk.ModelWarning, match="'end'|names"):
         again = from_text("".join(lines(model)))
-    assert list(again.states) == [*model.states, "end"]
+    assert list(again.states)[len(model.states) :] == ["end"]
     assert mk.solve(again, horizon=2).value() == pytest.approx(mk.solve(model, horizon=2).value())
 
 
@@ -130,6 +131,43 @@ def test_what_the_format_cannot_hold_is_changed_aloud_or_refused(examples, tmp_p
     with pytest.raises(mk.ModelError, match="lacks action"):
         mk.save(mk.load(examples / "machine.csv"), tmp_path / "machine.mdp")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("entry", "rewards"),
+    [
+        ("R: 0 : 0 : * : * - 5", [-5, 0]),
+        ("R: 0 : 0 : * : * +\n5", [5, 0]),
+        ("R:0:0:*:*5", [5, 0]),
+        ("R:0:0:*:*-5 R:0:1:*:*.5", [-5, 0.5]),
+        ("R:0:0:*:0-4", [-2, 0]),
+        ("R:0:1:* - 2 - 4", [0, -3]),
+        ("T:*uniform R:*:*:1:*6", [3, 3]),
+    ],
+)
+def test_signs_and_stars_are_tokens_of_their_own(entry, rewards):
+    header = "states: 2 actions: 1 observations: 2 T: * identity O: * uniform\n"
+    assert from_text(header + entry).mdp.rewards.tolist() == rewards
+
+
+@pytest.mark.parametrize("name", ["start", "reset", "R", "1,1", "7", "cost", "Größe", "_x", (1, 2)])
+def test_written_names_are_in_the_grammar(name):
+    rows = [("a", "go", name, 1, 1e-7), (name, "go", "a", 1, 3)]
+    model = mk.from_table(rows, discount=0.5, start="a")
+    with pytest.warns(mk.ModelWarning, match="changed"):
+        text = "".join(lines(model))
+    assert re.search(r"(?m)^states: a state-[\w-]+$|^states: a Gro_e$", text) and "1.0e-07" in text
+    assert mk.solve(from_text(text)).values == pytest.approx(mk.solve(model).values)
+
+
+@pytest.mark.parametrize(("start", "seen"), [("b", ["start: b"]), ({"a": 0.25, "b": 0.75}, [])])
+def test_an_mdp_has_a_discount_and_at_most_one_start_state_for_other_programs(start, seen):
+    model = mk.from_table([("a", "go", "b", 1, 1), ("b", "go", "a", 1, 3)], start=start)
+    text = "".join(lines(model))
+    assert re.findall(r"(?m)^start:.*", text) == seen and re.match(r"discount: 1.0\s", text)
+    again = from_text(text)
+    assert again.discount is None and again.start.tolist() == model.start.tolist()
+    assert from_text(text.replace("discount: 1.0", "discount: 0.5")).discount == 0.5
 
 
 def test_costs_are_minimised():

@@ -135,7 +135,7 @@ def load_model(args: argparse.Namespace) -> Any:
     options |= given_options(args, TABLE_OPTIONS)
     if args.columns:
         options["columns"] = dict(args.columns)
-        if len(options["columns"]) < len(args.columns):
+        if len(options["columns"]) < len(set(args.columns)):
             raise ModelError("--columns gives one role two headings; keep one")
     with progress_line(args) as show:
         show(f"reading {args.model}")

@@ -96,7 +96,7 @@ class Schema(NamedTuple):
                     f"the columns {header[proper[0]]!r} and {header[proper[1]]!r} could both be the "
                     f"{role}; remove or rename one"
                     + (
-                        f", or give {how_to_map(role, header[proper[0]])}"
+                        f", or give {self.how_to_map(role, header[proper[0]])}"
                         if header[proper[0]] != header[proper[1]]
                         else ""
                     )
@@ -106,8 +106,8 @@ class Schema(NamedTuple):
             raise ModelError(
                 f"there are columns for both {header[positions['reward']]!r} and "
                 f"{header[positions['cost']]!r}; to maximise the one, give "
-                f"{how_to_map('reward', header[positions['reward']])}, and to minimise the other, "
-                f"{how_to_map('cost', header[positions['cost']])}"
+                f"{self.how_to_map('reward', header[positions['reward']])}, and to minimise the other, "
+                f"{self.how_to_map('cost', header[positions['cost']])}"
             )
         if "terminal" in positions and _key(header[positions["terminal"]]) in (
             "terminal",
@@ -121,9 +121,18 @@ class Schema(NamedTuple):
         ):
             if at not in taken and suggestion(_key(heading), ["terminal"], cutoff=0.8):
                 raise ModelError(
-                    f"the column {heading!r} is unknown; call it 'terminal', or give {how_to_ignore(heading)}"
+                    f"the column {heading!r} is unknown; call it 'terminal', or give {self.how_to_ignore(heading)}"
                 )
         return positions
+
+    def how_to_map(self, role: str, heading: Any) -> str:
+        """The option that also gives this column a role, in Python and on the command line."""
+        columns = dict(self.chosen) | {role: str(heading)}
+        return f"columns={columns!r} (--columns {shlex.join(map('='.join, columns.items()))})"
+
+    def how_to_ignore(self, heading: Any) -> str:
+        ignore = [*self.ignored, str(heading)]
+        return f"ignore={ignore!r} (--ignore {shlex.join(ignore)})"
 
     def _describe_missing(self, role: str, header: Sequence[Any]) -> str:
         needed = ", ".join(self.required).replace("reward", "reward or cost")
@@ -134,17 +143,8 @@ class Schema(NamedTuple):
         }.get(role, "")
         return (
             f"there is no {name} column among {_listed(header)}; the header must name {needed}{hint}. "
-            f"If it has another heading, give {how_to_map(role, 'HEADING')}"
+            f"If it has another heading, give {self.how_to_map(role, 'HEADING')}"
         )
-
-
-def how_to_map(role: str, heading: Any) -> str:
-    """The option that gives a column a role, in Python and on the command line."""
-    return f"columns={ {role: str(heading)}!r} (--columns {shlex.quote(f'{role}={heading}')})"
-
-
-def how_to_ignore(heading: Any) -> str:
-    return f"ignore={[str(heading)]!r} (--ignore {shlex.quote(str(heading))})"
 
 
 def words_of(heading: Any) -> str:

@@ -91,14 +91,15 @@ def estimate(
     checked_discount(discount)
     check_count(min_count, "min_count")
     with naming_file(log):
-        table = read_table(log, LOG.choosing(columns, ignore), sheet=sheet, decimal=decimal)
-        ignored = checked_notes(table, is_log=True)
+        schema = LOG.choosing(columns, ignore)
+        table = read_table(log, schema, sheet=sheet, decimal=decimal)
+        ignored = checked_notes(table, schema)
         reward, minimize = read_rewards(table, minimize)
         steps = read_steps(table, terminal, similar_names)
         if end_unexplored:
             steps = steps.ending_at_dead_ends()
-        elif not drop_unexplored and steps.dead_ends.any():
-            steps.refuse_dead_ends("is never left", _other_remedies(steps))
+        elif steps.dead_ends.any():
+            _check_dead_ends(steps, -reward if minimize else reward, drop_unexplored)
         tally = _Tally(steps, reward, _weights(table))
         kept, notes = tally.usable(int(min_count), drop_unexplored)
         told = (tally.caveat(kept), *steps.notes, *notes, *steps.corrections, *ignored)
@@ -108,16 +109,21 @@ def estimate(
     return model
 
 
-def _other_remedies(steps: Steps) -> str:
-    """Dropping the steps into dead ends is advised only where the log may just have been cut off.
+def _check_dead_ends(steps: Steps, reward: Floats, drop: bool) -> None:
+    """Dropping the steps into dead ends suits a log that was cut off, and not one that reached a goal.
 
-    That is at its last row, or where each action that leads to one also has other outcomes.
+    It may have been cut at its last row, or where each action that leads to one has other outcomes too.
     """
     key = steps.state.astype(np.int64) * len(steps.actions) + steps.action
     lost = steps.dead_ends[steps.next_state]
-    may_be_cut = not lost[:-1].any() or np.isin(key[lost], key[~lost]).all()
-    drop = "; if the log was only cut off there, use `drop_unexplored`"
-    return ", or `end_unexplored`" + drop * bool(may_be_cut)
+    if (reward[lost] > 0).any() and not (reward[~lost] > 0).any():
+        steps.refuse_dead_ends(
+            "is never left", ", or `end_unexplored`; dropping these steps would lose every reward"
+        )
+    if not drop:
+        may_be_cut = not lost[:-1].any() or np.isin(key[lost], key[~lost]).all()
+        advice = "; if the log was only cut off there, use `drop_unexplored`" * bool(may_be_cut)
+        steps.refuse_dead_ends("is never left", ", or `end_unexplored`" + advice)
 
 
 def _weights(table: Table) -> Floats:
@@ -189,8 +195,8 @@ class _Tally:
         state, action = self.steps.states[self.pair_states[pair]], self.steps.actions[self.pair_actions[pair]]
         return (
             f"this model is an estimate from {counts.sum():,.0f} logged step{'s' * int(counts.sum() > 1)}, "
-            f"with as few as {counts[pair]:,.0f} for state {state!r}, action {action!r}; an error bound does not "
-            "cover the sampling error"
+            f"with as few as {counts[pair]:,.0f} for state {state!r}, action {action!r}; "
+            "an error bound does not cover the sampling error"
         )
 
     def _drop_steps_into(self, unexplored: Flags, kept: Flags, choices: Integers, min_count: int) -> None:

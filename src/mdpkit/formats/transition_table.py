@@ -74,8 +74,9 @@ def from_table(
     """
     checked_discount(discount)
     with naming_file(table):
-        rows = read_table(table, TRANSITIONS.choosing(columns, ignore), sheet=sheet, decimal=decimal)
-        ignored = checked_notes(rows, is_log=False)
+        schema = TRANSITIONS.choosing(columns, ignore)
+        rows = read_table(table, schema, sheet=sheet, decimal=decimal)
+        ignored = checked_notes(rows, schema)
         probability = rows.probabilities()
         reward, minimize = read_rewards(rows, minimize)
         steps = read_steps(rows, terminal, similar_names)
