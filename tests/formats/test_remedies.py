@@ -126,6 +126,16 @@ def test_ordinary_extra_columns_are_accepted(written):
     )
 
 
+def test_a_column_of_dictionaries_is_ignored():
+    step = {"state": "s", "action": "go", "next_state": "s", "reward": 1, "info": None}
+    assert mk.estimate([step] * 60 + [step | {"info": {"lives": 3}}]).count("s", "go") == 61
+
+
+def test_terminal_states_may_come_from_an_iterator():
+    assert mk.from_table([("a", "x", "b", 1, 1), ("b", "x", "a", 1, 1)], terminal=iter("b")).terminal[1]
+    assert mk.estimate([("a", "x", "b", 1), ("b", "x", "a", 1)], terminal=iter("b")).terminal[1]
+
+
 def test_columns_give_the_roles(written):
     path = written("My table\nidstatefrom,a,idstateto,p,qaly,cost,state\nx,go,x,1,2,700,ok\n")
     model = mk.load(path, columns={"state": "idstatefrom", "next_state": "IdStateTo", "reward": "qaly"})

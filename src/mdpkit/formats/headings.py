@@ -49,9 +49,8 @@ class Schema(NamedTuple):
                 )
             if not isinstance(heading, str | int):
                 raise ModelError(f"the {role} must be one column's heading, not {heading!r}")
-        ignored = tuple(
-            map(str, ignore if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore])
-        )
+        several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
+        ignored = tuple(map(str, ignore if several else [] if ignore is None else [ignore]))
         named = [*map(str, columns.values()), *set(ignored)]
         if twice := [heading for heading in named if named.count(heading) > 1]:
             raise ModelError(f"the column {twice[0]!r} is given two roles, or a role and ignored; keep one")
@@ -121,7 +120,8 @@ class Schema(NamedTuple):
         ):
             if at not in taken and suggestion(_key(heading), ["terminal"], cutoff=0.8):
                 raise ModelError(
-                    f"the column {heading!r} is unknown; call it 'terminal', or give {self.how_to_ignore(heading)}"
+                    f"the column {heading!r} is unknown; call it 'terminal', "
+                    f"or give {self.how_to_ignore(heading)}"
                 )
         return positions
 

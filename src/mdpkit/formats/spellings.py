@@ -1,6 +1,7 @@
 """Names that may be one name spelt in two ways: in another letter case or spacing, or with a typo."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from mdpkit.formats.columns import Coded
 from mdpkit.formats.table import joined
-from mdpkit.model.names import SUGGESTION_POOL, Names
+from mdpkit.model.names import SUGGESTION_POOL
 
 RARITY = 10  # a typo is at least this many times rarer than the name that was meant
 # Numbers, signs and lone letters tell names apart on purpose, as in "room 12", "x+" and "bay B".
@@ -34,7 +35,7 @@ def merged_twins(names: Coded) -> Coded:
     return names.mapped(lambda name: spelling[_likeness(name)])
 
 
-def typos(names: Coded, declared: Any = ()) -> dict[str, str]:
+def typos(names: Coded, declared: Sequence[Any] = ()) -> dict[str, str]:
     """Each rare name, unless `declared`, that is one edit from a common name, with that name.
 
     An edit inserts, deletes or replaces a character, or swaps two neighbours (Damerau, 1964).
@@ -53,8 +54,8 @@ def typos(names: Coded, declared: Any = ()) -> dict[str, str]:
         return sorted(other for other in near if _is_slip(texts[name], texts[other]))
 
     found, most = {}, max(counts.values())
-    for name in set(texts) - set(Names(names.cells).listed(declared)):
-        if RARITY * counts[name] <= most and (near := neighbours(name)):
+    for name in texts:
+        if RARITY * counts[name] <= most and (near := neighbours(name)) and name not in declared:
             meant = max(near, key=counts.__getitem__)
             # Where common names are themselves one edit apart, as AAB and ABB are, they are a code.
             is_code = any(RARITY * counts[other] > counts[meant] for other in neighbours(meant))

@@ -66,6 +66,7 @@ def read_steps(table: Table, terminal: Any = (), similar_names: str | None = Non
     )
     if similar_names == "merge":
         places, moves = merged_twins(places), merged_twins(moves)
+    terminal = Names(places.cells).listed(terminal)
     corrections: tuple[str, ...] = ()
     if similar_names != "keep" and "probability" not in table.columns:  # no sum gives away a log's typo
         places, moves, corrections = _without_typos(table, places, moves, terminal, similar_names == "merge")
@@ -78,7 +79,7 @@ def read_steps(table: Table, terminal: Any = (), similar_names: str | None = Non
     has_rows, declared = _marked(state, len(states)), np.zeros(len(states), bool)
     if ends is not None:
         declared = _marked(next_state[ends], len(states)) & ~has_rows
-    declared[[states.index(known_as(name, states)) for name in states.listed(terminal)]] = True
+    declared[[states.index(known_as(name, states)) for name in terminal]] = True
 
     notes = []
     if similar_names is None:
@@ -125,7 +126,7 @@ def _sorted_if_whole(names: Coded) -> Coded:
 
 
 def _without_typos(
-    table: Table, places: Coded, moves: Coded, terminal: Any, merge: bool
+    table: Table, places: Coded, moves: Coded, terminal: list[Any], merge: bool
 ) -> tuple[Coded, Coded, tuple[str, ...]]:
     """Refuse the rare names that look like typos, or merge each into the common name, with a note."""
     states, actions = typos(places, terminal), typos(moves)

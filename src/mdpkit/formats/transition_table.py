@@ -83,7 +83,7 @@ def from_table(
         steps.refuse_dead_ends("has no rows of its own")
         _refuse_repeated_rows(steps, probability, reward)
         notes = steps.notes + (() if similar_names == "keep" else _stray_states(steps))
-        kept = ~steps.terminal[steps.state] if steps.states.listed(terminal) else slice(None)
+        kept = ~steps.terminal[steps.state] if steps.terminal.any() else slice(None)
         try:
             model = from_transitions(
                 steps.states,

@@ -36,14 +36,15 @@ def checked_notes(table: Table, schema: Schema) -> tuple[str, ...]:
         if "terminal" not in table.columns and _holds_flags(heading, column):
             raise ModelError(
                 f"the column {heading!r} holds true and false, and no column says where episodes end. If "
-                f"true ends the episode, give {schema.how_to_map('terminal', heading)}; if it has no bearing on "
-                f"that, give {schema.how_to_ignore(heading)}"
+                f"true ends the episode, give {schema.how_to_map('terminal', heading)}; if it has no "
+                f"bearing on that, give {schema.how_to_ignore(heading)}"
             )
         for kind, pattern in QUANTITIES.items():
             if re.search(pattern, words_of(heading)) and _has_effect(table, kind, column):
                 raise ModelError(
                     f"the column {heading!r} looks like a {kind}, which could change the answer. "
-                    f"{_use(table, schema, kind, heading)}To leave it out, give {schema.how_to_ignore(heading)}"
+                    f"{_use(table, schema, kind, heading)}"
+                    f"To leave it out, give {schema.how_to_ignore(heading)}"
                 )
     names = [repr(name) for name in (*(column.heading for column in table.unused), *table.ignored) if name]
     return (f"columns that were ignored: {', '.join(names)}",) if names else ()
@@ -55,14 +56,16 @@ def _use(table: Table, schema: Schema, kind: str, heading: str) -> str:
     if is_log and kind == "probability":
         return "If the rows are a model's transitions and not a log, use mk.load, or leave out --log. "
     if is_log and kind != "duration" and "count" not in table.columns:
-        return f"If it is the number of times that each step occurred, give {schema.how_to_map('count', heading)}. "
+        return f"If it counts how often each step occurred, give {schema.how_to_map('count', heading)}. "
     return "Every step is taken to last one period. " if kind == "duration" else ""
 
 
 def _holds_flags(heading: str, column: Column) -> bool:
-    if not set(map(as_word, cells_of(column[:SAMPLE_ROWS]))) <= TRUE | FALSE:
+    words = set(map(as_word, cells_of(column[:SAMPLE_ROWS])))
+    try:
+        words |= set(map(as_word, encode(column).cells)) if words <= TRUE | FALSE else set()
+    except ModelError:  # it holds lists or dictionaries, as a log's `info` may
         return False
-    words = set(map(as_word, encode(column).cells))
     if not words <= TRUE | FALSE or (
         words <= {"0", "1", "0.0", "1.0"} and re.fullmatch(NUMBERING, words_of(heading))
     ):

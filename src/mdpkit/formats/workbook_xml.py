@@ -32,7 +32,7 @@ class Survey:
 
 def surveys(file: IO[bytes]) -> dict[str, Survey]:
     """By sheet, for .xlsx and .ods."""
-    if not zipfile.is_zipfile(file):
+    if file.read(2) != b"PK":  # is_zipfile would also find the archive that an .xls can hold inside
         return {}
     with zipfile.ZipFile(file) as archive:
         if "content.xml" in archive.namelist():
@@ -43,7 +43,11 @@ def surveys(file: IO[bytes]) -> dict[str, Survey]:
         # XlsxWriter stores 0 for every formula, and asks for them to be computed on opening.
         stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
         sheets = map(_attributes, book.iterfind("{*}sheets/{*}sheet"))
-        return {sheet["name"]: _xlsx(archive.open(paths[sheet["id"]]), stale) for sheet in sheets}
+        return {
+            sheet["name"]: _xlsx(archive.open(paths[sheet["id"]]), stale)
+            for sheet in sheets
+            if sheet.get("id")
+        }
 
 
 def _xlsx(xml: IO[bytes], stale: bool) -> Survey:
