@@ -1,6 +1,7 @@
 """A model estimated from logged steps: each outcome's probability is its share of the pair's count."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,6 +13,7 @@ from mdpkit.formats.sources import read_table
 from mdpkit.formats.steps import Steps, known_as, read_steps
 from mdpkit.formats.table import Table
 from mdpkit.formats.transition_table import naming_file, read_rewards
+from mdpkit.formats.unused import checked_notes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
 from mdpkit.model.transitions import from_transitions, stable_order
@@ -50,33 +52,78 @@ def estimate(
     discount: float | None = None,
     min_count: int = 1,
     drop_unexplored: bool = False,
+    end_unexplored: bool = False,
     minimize: bool | None = None,
     terminal: Any = (),
     start: Any = None,
+    columns: Mapping[str, str] | None = None,
+    ignore: Iterable[str] | str = (),
     sheet: str | None = None,
     decimal: str | None = None,
     similar_names: str | None = None,
 ) -> EstimatedMDP:
-    """The most likely model of a table of steps: `state, action, next_state, reward`, optionally
-    `terminal` and `count`. Tables and the options after `minimize` are as for `from_table`.
+    """The maximum-likelihood model of a log. Its first note says how many steps it rests on.
 
-    A pair seen fewer than `min_count` times is unavailable. A state with no pair left has no known
-    value, so a step into one is an error, unless `drop_unexplored` leaves such steps out.
+    Parameters
+    ----------
+    log
+        A table of steps, as for `from_table`: `state, action, next_state, reward`, and optionally
+        `terminal`, `truncated` and `count`.
+    min_count
+        A pair seen fewer times is unavailable. A state with no pair left has no known value, so a
+        step into one is an error, unless one of the next two options says what to do.
+    drop_unexplored
+        Leave out the steps into such states.
+    end_unexplored
+        Make terminal the states that the log never leaves.
+    similar_names
+        "merge" or "keep", for names that differ only in letter case or spacing, and for a rare name
+        that looks like a typo of a common one.
+    discount, minimize, terminal, start, columns, ignore, sheet, decimal
+        As for `from_table`.
+
+    Examples
+    --------
+    >>> log = [("far", "go", "near", -1), ("near", "go", "goal", 10)]
+    >>> estimate(log, end_unexplored=True).terminal.tolist()
+    [False, False, True]
     """
     checked_discount(discount)
     check_count(min_count, "min_count")
     with naming_file(log):
-        table = read_table(log, LOG, sheet=sheet, decimal=decimal)
+        schema = LOG.choosing(columns, ignore)
+        table = read_table(log, schema, sheet=sheet, decimal=decimal)
+        ignored = checked_notes(table, schema)
         reward, minimize = read_rewards(table, minimize)
         steps = read_steps(table, terminal, similar_names)
-        if not drop_unexplored:
-            steps.refuse_dead_ends("is never left", "; if the log just stops there, use `drop_unexplored`")
+        if end_unexplored:
+            steps = steps.ending_at_dead_ends()
+        elif steps.dead_ends.any():
+            _check_dead_ends(steps, -reward if minimize else reward, drop_unexplored)
         tally = _Tally(steps, reward, _weights(table))
         kept, notes = tally.usable(int(min_count), drop_unexplored)
-        model = tally.model(kept, start, discount=discount, minimize=minimize, notes=steps.notes + notes)
+        told = (tally.caveat(kept), *steps.notes, *notes, *steps.corrections, *ignored)
+        model = tally.model(kept, start, discount=discount, minimize=minimize, notes=told)
     for note in steps.notes + notes:
         warnings.warn(note, ModelWarning, stacklevel=2)
     return model
+
+
+def _check_dead_ends(steps: Steps, reward: Floats, drop: bool) -> None:
+    """Dropping the steps into dead ends suits a log that was cut off, and not one that reached a goal.
+
+    It may have been cut at its last row, or where each action that leads to one has other outcomes too.
+    """
+    key = steps.state.astype(np.int64) * len(steps.actions) + steps.action
+    lost = steps.dead_ends[steps.next_state]
+    if (reward[lost] > 0).any() and not (reward[~lost] > 0).any():
+        steps.refuse_dead_ends(
+            "is never left", ", or `end_unexplored`; dropping these steps would lose every reward"
+        )
+    if not drop:
+        may_be_cut = not lost[:-1].any() or np.isin(key[lost], key[~lost]).all()
+        advice = "; if the log was only cut off there, use `drop_unexplored`" * bool(may_be_cut)
+        steps.refuse_dead_ends("is never left", ", or `end_unexplored`" + advice)
 
 
 def _weights(table: Table) -> Floats:
@@ -139,6 +186,17 @@ class _Tally:
         return kept, (
             f"too little is known of {unexplored.sum():,} of the states, such as {example!r}; they are left "
             f"out, with {seen - self.counts[kept].sum():,} more of the steps",
+        )
+
+    def caveat(self, kept: Flags) -> str:
+        """What a reader of the model's values should know."""
+        counts = np.bincount(self.pair[kept], self.counts[kept])
+        pair = int(np.where(counts > 0, counts, np.inf).argmin())
+        state, action = self.steps.states[self.pair_states[pair]], self.steps.actions[self.pair_actions[pair]]
+        return (
+            f"this model is an estimate from {counts.sum():,.0f} logged step{'s' * int(counts.sum() > 1)}, "
+            f"with as few as {counts[pair]:,.0f} for state {state!r}, action {action!r}; "
+            "an error bound does not cover the sampling error"
         )
 
     def _drop_steps_into(self, unexplored: Flags, kept: Flags, choices: Integers, min_count: int) -> None:
