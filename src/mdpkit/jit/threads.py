@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,13 +34,35 @@ def cores() -> tuple[int, ...]:
 
 
 def thread_count() -> int:
-    """`MDPKIT_THREADS` if it is set, else this process's part of its cores."""
+    """`MDPKIT_THREADS` if it is set, else this process's part of its cores, within the usual limits."""
     return _threads_among(_sharers)
 
 
 @cache
 def _threads_among(processes: int) -> int:
-    return max(1, int(os.environ.get("MDPKIT_THREADS") or len(cores()) // processes))
+    if chosen := _settings("MDPKIT_THREADS"):
+        return max(1, *chosen)
+    with _unless_shutting_down():
+        from loky import cpu_count  # obeys affinity and a container's quota
+
+        return max(1, min([cpu_count() // processes, *_settings("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")]))
+    return 1
+
+
+def _settings(*names: str) -> list[int]:
+    """Those that are counts, unlike "auto". OpenMP's may be a list, whose first entry is the outermost."""
+    texts = (os.environ.get(name, "").partition(",")[0].strip() for name in names)
+    return [int(text) for text in texts if text.isdecimal()]
+
+
+@contextmanager
+def _unless_shutting_down() -> Iterator[None]:
+    """Once the main thread has ended, `concurrent.futures` can be neither imported nor used."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
 
 
 @contextmanager
@@ -62,8 +84,8 @@ def in_parallel(kernel: Kernel[..., R], count: int, work: int, *args: Any) -> li
     parts = min(thread_count(), work // WORK_PER_THREAD)
     ahead = count * HEAD_START // work
     first, *rest = pairwise([0, *(ahead + (count - ahead) * part // parts for part in range(1, parts + 1))])
-    others = [_pool(os.getpid()).submit(run, *span, *args) for span in rest]
-    return [run(*first, *args), *(other.result() for other in others)]
+    others = [_started(run, *span, *args) for span in rest]
+    return [run(*first, *args), *(result() for result in others)]
 
 
 def in_threads(task: Callable[[int], R], count: int) -> list[R]:
@@ -78,13 +100,20 @@ def in_threads(task: Callable[[int], R], count: int) -> list[R]:
         except BaseException as error:
             errors[number] = error
 
-    others = [_pool(os.getpid()).submit(work) for _ in range(min(thread_count(), count) - 1)]
+    others = [_started(work) for _ in range(min(thread_count(), count) - 1)]
     work()
-    for other in others:
-        other.result()
+    for result in others:
+        result()
     if errors:
         raise errors[min(errors)]
     return [results[number] for number in range(count)]
+
+
+def _started(task: Callable[..., R], *args: Any) -> Callable[[], R]:
+    """Start a task in another thread if there is one. Returns a function that gives its result."""
+    with _unless_shutting_down():
+        return _pool(os.getpid()).submit(task, *args).result
+    return partial(task, *args)
 
 
 @cache
