@@ -64,3 +64,21 @@ def test_what_cannot_be_compiled_is_explained():
 def test_records_without_fields_are_neither_equal_nor_false():
     assert mk.QLearning() and mk.QLearning() == mk.QLearning() != mk.Sarsa()
     assert len({mk.QLearning(), mk.Sarsa(), mk.Sarsa()}) == 2
+
+
+def test_a_users_methods_have_pythons_arithmetic():
+    class Part(NamedTuple):
+        table: tuple = (1.0, 2.0, 3.0)
+
+        def of(self, n):
+            return 2**-n + self.at(n % 2) + n * n
+
+        def at(self, place, scale=1.0):
+            return scale * self.table[2**place]
+
+        def offset(self):
+            return 4**-1
+
+    assert compiled(Part(), 3) == Part().of(3) + 0.25 == 12.375
+    with pytest.raises(mk.ModelError, match=r"OverflowError.*plain class"):
+        compiled(Part(), 2**32)

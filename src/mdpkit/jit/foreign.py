@@ -1,54 +1,90 @@
 """Compile users' functions, together with the plain Python functions that they call.
 
-Unlike kernels these may allocate and raise, their indexing is checked, and they are never cached.
+Unlike kernels these may allocate and raise, and they are never cached. Their indexing is checked, and
+so is their arithmetic: they give what Python gives, or raise.
 """
 
-import re
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from threading import Lock
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import numba
 import numpy as np
 from numba import extending, types
-from numba.core import cgutils, errors, registry
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
-from mdpkit.jit.tuples import labelled, replaced, whole_numbers
-
-OPTIONS = {"nogil": True, "no_cfunc_wrapper": True}
-CALLED = {"forceinline": True, "no_cpython_wrapper": True, **OPTIONS}
-WHOLE = types.Integer, types.Boolean
+from mdpkit.jit import internals
+from mdpkit.jit.arithmetic import WHOLE, NegativePower, checking
+from mdpkit.jit.internals import Function
+from mdpkit.jit.tuples import borrowed, labelled, replaced, whole_numbers
 
 
 class Uncompilable(Exception):
     """The message is the gist of Numba's."""
 
 
-def compile_foreign(function: Any, *examples: Any) -> Callable[..., Any]:
-    """Compile for arguments like `examples`. Outside variables keep the values that they have now."""
-    registry.cpu_target.typing_context.refresh()
-    compiled = _Copier().function(function, OPTIONS)
-    try:
-        compiled.compile(tuple(map(numba.typeof, examples)))
-    except Exception as error:  # what Numba does not support can fail in any way
-        raise Uncompilable(_gist(error)) from error
-    return compiled  # type: ignore[no-any-return]
+def frozen(function: Function) -> Function:
+    """A plain twin of a function, whose outside variables keep the values that they have now."""
+    return _Copier(lambda twin: twin, list).value(function)  # type: ignore[no-any-return]
+
+
+def compile_foreign(function: Function, *examples: Any) -> Function | None:
+    """Compile for arguments like `examples`, unless Numba is switched off.
+
+    A call may start again from the beginning, so it must be safe to repeat.
+    """
+    return None if numba.config.DISABLE_JIT else _Compiled(function, tuple(map(numba.typeof, examples)))
+
+
+class _Compiled:
+    """Whether `int ** int` is an int depends on a sign. It is compiled as one until that proves wrong."""
+
+    def __init__(self, function: Function, kinds: tuple[Any, ...]) -> None:
+        self.function, self.kinds, self.lock, self.retried = function, kinds, Lock(), False
+        self.jitted = self.compile(fractions=False)
+
+    def __call__(self, *args: Any) -> Any:
+        if not self.retried:
+            with suppress(NegativePower):
+                return self.jitted(*args)
+            with self.lock:
+                if not self.retried:
+                    with suppress(Uncompilable):  # another power is needed as an int
+                        self.jitted = self.compile(fractions=True)
+                    self.retried = True
+        return self.jitted(*args)
+
+    def compile(self, *, fractions: bool) -> Function:
+        def jit(twin: Function) -> Function:
+            options = internals.ENTRY_POINT if twin.__code__ is self.function.__code__ else internals.CALLEE
+            checks = {} if str(twin.__module__).startswith("mdpkit.") else checking(fractions=fractions)
+            return numba.njit(**options, **checks)(twin)  # type: ignore[no-any-return]
+
+        jitted = _Copier(jit, _readable).value(self.function)
+        try:
+            jitted.compile(self.kinds)
+        except Exception as error:  # what Numba does not support can fail in any way
+            if internals.failed_call(error, whole_numbers):
+                reason = "the next state can hold a number that is not whole; use // or int()"
+                raise Uncompilable(reason) from error
+            raise Uncompilable(internals.gist(error)) from error
+        return jitted  # type: ignore[no-any-return]
 
 
 class _Copier:
-    """Makes twins of functions, in which each outside variable is replaced by one that Numba can read."""
+    """Makes twins of functions and of what they read, and passes each function and list to a converter."""
 
-    def __init__(self) -> None:
-        self.twins: dict[Any, Any] = {}
+    def __init__(self, as_function: Callable[[Function], Any], as_list: Callable[[list[Any]], Any]) -> None:
+        self.as_function, self.as_list, self.twins = as_function, as_list, dict[Any, Any]()
 
-    def function(self, function: Any, options: dict[str, bool]) -> Any:
+    def function(self, function: FunctionType) -> Any:
         code, outside, closure = function.__code__, function.__globals__, function.__closure__ or ()
         cells, names = tuple(CellType() for _ in closure), dict(outside)
-        twin = FunctionType(code, names, None, function.__defaults__, cells)
-        checked = not str(function.__module__).startswith("mdpkit.")
-        self.twins[function] = numba.njit(boundscheck=checked, **options)(twin)  # first, in case it recurses
+        twin = FunctionType(code, names, None, copy.deepcopy(function.__defaults__), cells)
+        twin.__kwdefaults__ = function.__kwdefaults__
+        self.twins[function] = self.as_function(twin)  # first, in case it recurses
         names.update({name: self.value(outside[name]) for name in _names_in(code) if name in outside})
         for cell, original in zip(cells, closure, strict=True):
             with suppress(ValueError):  # not assigned yet, which Numba reports
@@ -56,12 +92,25 @@ class _Copier:
         return self.twins[function]
 
     def value(self, value: Any) -> Any:
-        if isinstance(value, FunctionType) and not _known_to_numba(value):
-            return self.twins.get(value) or self.function(value, CALLED)
-        if isinstance(value, list):  # Numba reads no outside list, but reads these
-            numbers = all(isinstance(item, int | float | np.number) for item in value)
-            return np.array(value) if numbers else tuple(map(self.value, value))
-        return value.copy() if isinstance(value, np.ndarray) else value
+        if isinstance(value, FunctionType) and not internals.is_known(value):
+            return self.twins.get(value) or self.function(value)
+        if isinstance(value, list):
+            return self.as_list(list(map(self.value, value)))
+        if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields")):
+            return tuple.__new__(type(value), map(self.value, value))
+        # Compiled twins are made from frozen ones, whose arrays are private already.
+        return value.copy() if isinstance(value, np.ndarray) and self.as_list is list else value
+
+
+def _readable(items: list[Any]) -> Any:
+    """Numba reads no outside list, but reads arrays and tuples."""
+    if all(isinstance(item, int | float | np.number | np.bool_) for item in items):
+        array = np.array(items)
+        if array.dtype != object and all(
+            a == b or a != a for a, b in zip(items, array.tolist(), strict=True)
+        ):
+            return array.view(internals.ListArray)
+    return tuple(items)
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -71,96 +120,15 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _known_to_numba(function: FunctionType) -> bool:
-    with suppress(ValueError):
-        return registry.cpu_target.typing_context.resolve_value_type(function) is not None
-    return False
-
-
-def _gist(error: Exception) -> str:
-    """The first complaint, and the first place that is in the user's code."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line]
-    places = re.findall(r'File "(.*)", line (\d+):\n(?:def .*\n(?: *<source elided>\n)?(.*))?', text)
-    places = [place for place in places if not re.search(r"(mdpkit[/\\](jit|scale)|numba)[/\\]", place[0])]
-    where = "".join(f" ({file}, line {line}: {source.strip()})" for file, line, source in places[:1])
-    if f">>> {whole_numbers.__name__}(" in text:
-        return "the next state can hold a number that is not whole; use // or int()"
-    complaint = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])
-    return (complaint or repr(error)) + where.replace(": )", ")")
-
-
-class _Labelled(types.UniTuple):  # type: ignore[misc]
-    """Numba's own named tuples cannot share a variable or a return value with plain tuples. These can."""
-
-    def __init__(self, fields: tuple[str, ...]) -> None:
-        self.fields = fields
-        super().__init__(types.int64, len(fields))
-        self.name = f"({', '.join(fields)})"
-
-    @property
-    def key(self) -> tuple[str, ...]:
-        return self.fields
-
-    def __unliteral__(self) -> Any:
-        return self
-
-
-extending.register_model(_Labelled)(extending.models.UniTupleModel)
-
-
-@infer_getattr
-class _Labels(AttributeTemplate):  # type: ignore[misc]
-    key = _Labelled
-
-    def generic_resolve(self, numbers: Any, name: str) -> Any:
-        return types.int64 if name in numbers.fields else None
-
-
-def _get_label(context: Any, builder: Any, kind: Any, numbers: Any, name: str) -> Any:
-    return builder.extract_value(numbers, kind.fields.index(name))
-
-
-def _type_labelled(typing: Any, kind, numbers):  # type: ignore[no-untyped-def]
-    return _Labelled(kind.instance_class._fields)(kind, numbers), lambda _, __, ___, given: given[1]
-
-
-def _type_converted(typing: Any, numbers):  # type: ignore[no-untyped-def]
-    plain = types.UniTuple(types.int64, len(numbers))
-    return plain(numbers), lambda context, builder, _, given: context.make_tuple(
-        builder,
-        plain,
-        [
-            context.cast(builder, item, kind, types.int64)
-            for item, kind in zip(cgutils.unpack_tuple(builder, given[0]), numbers, strict=True)
-        ],
-    )
-
-
-def _type_chosen(typing: Any, numbers, place, number):  # type: ignore[no-untyped-def]
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        items = [
-            builder.select(builder.icmp_signed("==", given[1], given[1].type(at)), given[2], item)
-            for at, item in enumerate(cgutils.unpack_tuple(builder, given[0]))
-        ]
-        return context.make_tuple(builder, numbers, items)
-
-    return numbers(numbers, types.int64, numbers.dtype), generate
-
-
-extending.lower_getattr_generic(_Labelled)(_get_label)
-_labelled, _converted, _chosen = map(extending.intrinsic, (_type_labelled, _type_converted, _type_chosen))
-
-
 def _overload_labelled(kind, numbers):  # type: ignore[no-untyped-def]
-    return lambda kind, numbers: _labelled(kind, numbers)
+    return lambda kind, numbers: internals.with_labels(kind, numbers)
 
 
 def _overload_replaced(numbers, place, number):  # type: ignore[no-untyped-def]
     def implementation(numbers, place, number):  # type: ignore[no-untyped-def]
         if not -len(numbers) <= place < len(numbers):
             raise IndexError("tuple index out of range")
-        return _chosen(numbers, place + len(numbers) if place < 0 else place, number)
+        return internals.with_item(numbers, place + len(numbers) if place < 0 else place, number)
 
     usable = isinstance(numbers, types.UniTuple) and isinstance(place, WHOLE) and isinstance(number, WHOLE)
     return implementation if usable else None
@@ -170,12 +138,15 @@ def _overload_whole_numbers(given):  # type: ignore[no-untyped-def]
     if isinstance(given, WHOLE):
         return lambda given: (np.int64(given),)
     if isinstance(given, types.BaseTuple) and all(isinstance(kind, WHOLE) for kind in given):
-        return lambda given: _converted(given)
+        return lambda given: internals.as_int64s(given)
     if isinstance(given, types.Array | types.List) and isinstance(given.dtype, WHOLE):
         return lambda given: given
-    raise errors.TypingError("a state's variables must be whole numbers")
+    raise numba.TypingError("a state's variables must be whole numbers")
 
 
 extending.overload(labelled, jit_options={"forceinline": True})(_overload_labelled)
 extending.overload(replaced, jit_options={"forceinline": True})(_overload_replaced)
 extending.overload(whole_numbers, jit_options={"forceinline": True})(_overload_whole_numbers)
+extending.overload(borrowed, jit_options={"forceinline": True})(
+    lambda arrays: lambda arrays: internals.borrowed(arrays)
+)

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, update_wrapper
-from time import thread_time
+from time import thread_time, time
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 import numpy as np
@@ -28,6 +28,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 LARGE_JOB = 50_000  # array elements, or steps of a simple loop
 PATIENCE = 0.3  # seconds of interpreting, about the price of loading the compiler
+IMPORTED_AT = time()
 
 # Functions that kernels may call, with their Numba options, until the compiler takes them.
 unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
@@ -94,12 +95,17 @@ class Kernel(Generic[P, R]):
 
     @cached_property
     def compiled(self) -> Callable[P, R]:
-        return _compile(self.function, cache=True)
+        return _compile(self.function, cache=True) or self._stand_in
 
     @cached_property
     def uncached(self) -> Callable[P, R]:
         """For arguments of users' own types: a cache entry would break processes that lack them."""
-        return _compile(self.function, cache=False)
+        return _compile(self.function, cache=False) or self._stand_in
+
+    def _stand_in(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Under NUMBA_DISABLE_JIT. Kernels that are always compiled count on integers that wrap round."""
+        with np.errstate(over="ignore"):
+            return self.interpreted(*args, **kwargs)
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
@@ -112,7 +118,7 @@ def is_interpreted(work: float) -> bool:
     return _forced == "interpreted" or _hurried.get() or not (work > LARGE_JOB or _compiler_is_paid_for())
 
 
-def _compile(function: Callable[P, R], *, cache: bool) -> Callable[P, R]:
+def _compile(function: Callable[P, R], *, cache: bool) -> Callable[P, R] | None:
     with _ctrl_c_deferred():  # a half-imported Numba would break every later call
         from mdpkit.jit.compiler import compile_kernel
     return compile_kernel(function, cache=cache)

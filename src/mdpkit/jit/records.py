@@ -114,7 +114,7 @@ def _is_compilable(value: Any) -> bool:
 
 
 def _explaining(compiled: Callable[..., Any]) -> Callable[..., Any]:
-    from numba.core.errors import NumbaError
+    from mdpkit.jit.internals import NumbaError
 
     def call(*args: Any) -> Any:
         try:
@@ -123,6 +123,11 @@ def _explaining(compiled: Callable[..., Any]) -> Callable[..., Any]:
             raise ModelError(
                 "Numba cannot compile a method of your NamedTuple (its reasons are above). Keep to numbers, "
                 "array elements and `math`, or make it a plain class, which is interpreted"
+            ) from error
+        except (ArithmeticError, IndexError, UnboundLocalError) as error:
+            raise ModelError(
+                f"a compiled method of your NamedTuple raised {error!r}. If it is right in Python, "
+                "make it a plain class, which is interpreted"
             ) from error
 
     return call
@@ -140,62 +145,46 @@ def _twin(cls: type, version: object) -> type:
 
 def _register() -> None:
     """Make known to Numba the functions and optional methods declared since the last call."""
-    from numba.extending import overload
-
-    from mdpkit.jit.compiler import OPTIONS, register_inlined
+    from mdpkit.jit.compiler import register_inlined
 
     register_inlined()
     _resolve_methods()
     while _optional:
         call = _optional.pop()
-        overload(call, jit_options={"forceinline": True, **OPTIONS}, strict=False)(_finder(call))
+        _overload(call, call.__name__, inspect.unwrap(call))
 
 
-def _finder(call: Callable[..., Any]) -> Callable[..., Any]:
-    def find(*types: Any) -> Any:
-        return getattr(getattr(types[0], "instance_class", None), call.__name__, inspect.unwrap(call))
+def _overload(call: Callable[..., Any], name: str | None, default: Callable[..., Any]) -> None:
+    """Compile `call(x, ...)` as x's method of this name, or else as the default."""
+    from numba.extending import overload
 
-    return find
+    from mdpkit.jit.arithmetic import checking
+    from mdpkit.jit.internals import KERNEL
+
+    def find(ours: bool, *kinds: Any) -> Any:
+        method = getattr(getattr(kinds[0], "instance_class", None), name or "", default)
+        return method if str(method.__module__).startswith("mdpkit.") == ours else None
+
+    # Numba takes the first form that compiles. A run cannot start again on meeting a negative exponent,
+    # so users' powers are floats wherever floats will do.
+    for checks in ({}, checking(fractions=True), checking(fractions=False)):
+        options = {"forceinline": True, **KERNEL, **checks}
+        overload(call, jit_options=options, strict=False)(lambda *kinds, ours=not checks: find(ours, *kinds))
 
 
 @cache
 def _resolve_methods() -> None:
-    """Have Numba read `record.method(...)` as a call of the plain function.
-
-    Its own `overload_method` allows one signature for each name, which unrelated records cannot share.
-    """
-    from numba import extending, types
-    from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-
-    from mdpkit.jit.compiler import OPTIONS
+    from mdpkit.jit.internals import resolve_methods
 
     @cache
-    def template_of(function: Callable[..., Any]) -> type:
-        def twin(*args: Any) -> None: ...
+    def overloaded(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any) -> None: ...
 
-        def typed(self: Any, args: Any, keywords: Any) -> Any:
-            callee = self.context.resolve_value_type(twin)
-            return callee.get_call_type(self.context, (self.this, *args), keywords).as_method()
+        _overload(call, None, method)
+        return call
 
-        def lowered(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            if len(args) < len(signature.args):  # Numba leaves out a `self` that has no fields
-                args = [context.get_constant_null(signature.args[0]), *args]
-            callee = context.typing_context.resolve_value_type(twin)
-            signature = callee.get_call_type(context.typing_context, signature.args, {})
-            return context.get_function(callee, signature)(builder, args)
+    def find(cls: type, name: str) -> Callable[..., Any] | None:
+        method = getattr(cls, name, None)
+        return overloaded(method) if cls in _records and inspect.isfunction(method) else None
 
-        options = {"forceinline": True, **OPTIONS}
-        extending.overload(twin, jit_options=options, strict=False)(lambda *types: function)
-        extending.lower_builtin(function, types.VarArg(types.Any))(lowered)
-        return type("Method", (AbstractTemplate,), {"key": function, "generic": typed})
-
-    def resolved(self: Any, record_type: Any, name: str) -> Any:
-        function = getattr(record_type.instance_class, name, None)
-        if not (record_type.instance_class in _records and inspect.isfunction(function)):
-            return None
-        template = template_of(function)
-        self.context.refresh()
-        return types.BoundFunction(template, record_type)
-
-    members = {"key": types.BaseNamedTuple, "generic_resolve": resolved}
-    extending.infer_getattr(type("Methods", (AttributeTemplate,), members))
+    resolve_methods(find)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 T = TypeVar("T", bound=tuple[int, ...])
+A = TypeVar("A", bound=tuple[Any, ...])
 
 
 def replaced(numbers: T, place: int, number: int) -> T:
@@ -25,3 +26,8 @@ def whole_numbers(given: Any) -> Any:
     if not all(isinstance(item, int | np.integer | np.bool_) for item in items):
         raise TypeError("a state's variables must be whole numbers")
     return tuple(map(int, items))
+
+
+def borrowed(arrays: A) -> A:
+    """The caller's arrays, without references of their own, which compiled code leaks when it raises."""
+    return arrays

@@ -76,7 +76,7 @@ class Dynamics(Outline):
 
     @cached_property
     def start(self) -> Floats:
-        """The chance of starting in each state: as given, or uniform over the non-terminal ones."""
+        """The probability of starting in each state: as given, or uniform over the non-terminal ones."""
         if self.given_start is not None:
             return self.given_start
         if self.terminal.all():
@@ -102,8 +102,9 @@ def from_dynamics(
     `states`, `actions` and `events` are each a count, a range, or a dict of these by variable, such as
     `{"stock": 21, "backlog": range(-5, 1)}`, whose members are named tuples. Actions and events may
     also be lists. `probabilities` has one for each event, or is a function of `(state, action, event)`;
-    `step` is not called where it is 0. An action can be taken where `allowed(state, action)`. A state
-    for which `terminal(state)` is true ends the episode, and is worth 0.
+    `step` is not called where it is 0. An action can be taken where `allowed(state, action)`, unless
+    its reward is -inf (a cost of +inf). A state for which `terminal(state)` is true ends the episode, and
+    is worth 0.
     """
     discount = checked_discount(discount)
     if probabilities is None and events is None:
@@ -128,5 +129,5 @@ def from_dynamics(
         discount=discount,
         minimize=minimize,
         given_start=start_chances(start, names[0]),
-        rules=Rules(*names, happenings, functions),
+        rules=Rules(*names, happenings, functions, minimize),
     )
