@@ -49,7 +49,8 @@ def share_compiled(expressions):
     branches = "".join(f"    if k == {k}: return ({text}),\n" for k, text in enumerate(expressions))
     source = f"def f(k, i, j, x, y):\n{branches}    raise ValueError"
     exec(source, python := {**OUTSIDE, "power": power, "shift": shift})
-    exec(source.replace("power(", "pow(").replace("shift(", "lshift("), names := dict(OUTSIDE))
+    exec(source.replace("(power(", "(pow(").replace("shift(", "lshift("), names := dict(OUTSIDE))
+    exec("def power(a, b): return a ** b", names)
     exec("def lshift(a, b): return a << b", names)
     compiled = compile_foreign(names["f"], 0, 0, 0, 0.0, 0.0)
     pairs = zip(itertools.product(INTS, INTS), itertools.cycle(itertools.product(FLOATS, FLOATS)))
@@ -67,14 +68,21 @@ def share_compiled(expressions):
 @pytest.mark.parametrize(
     "expressions",
     [
-        "i + j; i - j; i * j; i // j; i % j; -i; ~i; abs(i); shift(i, j); i >> j; i ** 2; i ** 3; sum((i, j, i))",
-        "int(x); round(x); math.floor(x); math.ceil(i); round(i); round(i, 1); divmod(i, j)[0]; int(i == x)",
-        "(i > 0) + (j > 0); (i > 0) - (j > 0); ~(i > 0); -(i > 0); (i > 0) * j; abs(i > 0); float(i > 0); (i > 0) << 2",
-        "x ** y; x ** 3; x / y; x // y; x % y; round(x, 2); round(x, ndigits=1); min(x, y); max(x, y); max(0.0, x)",
+        "i + j; i - j; i * j; i // j; i % j; -i; ~i; abs(i); shift(i, j); "
+        "i >> j; i ** 2; i ** 3; sum((i, j, i))",
+        "int(x); round(x); math.floor(x); math.ceil(i); round(i); "
+        "round(i, 1); np.power(i % 5, j % 5 - 1); divmod(i, j)[0]; int(i == x)",
+        "(i > 0) + (j > 0); (i > 0) - (j > 0); ~(i > 0); -(i > 0); "
+        "(i > 0) * j; abs(i > 0); int(float(i > 0)); (i > 0) << 2",
+        "x ** y; x ** 3; x / y; x // y; x % y; round(x, 2); round(x, ndigits=1); "
+        "min(x, y); max(x, y); max(0.0, x)",
         "math.sqrt(x); math.log(x); math.exp(x); math.pow(x, y); math.acos(x); math.sin(x); math.log(i)",
-        "i ** (1 - 2); power(j % 5, 1 - GAMMA); power(2, -(i % 70)); power(i % 9 - 4, j % 7 - 3); MIXED[i % 2] / 2",
-        "(A + B)[i % 2]; len(A * 2); len(A[1:] + B); A[i % 2] + B[j % 2]; sum(A); max(B); len(A); int(i in A)",
-        "U8[i % 2] - 1; U8[i % 2] + U8[j % 2]; -U8[i % 2]; I32[i % 2] + 1; U64[i % 2] % 7; int(U8[i % 2]) * j",
+        "i ** (1 - 2); power(j % 5, 1 - GAMMA); power(2, -(i % 70)); "
+        "power(i % 9 - 4, j % 7 - 3); MIXED[i % 2] / 2",
+        "(A + B)[i % 2]; len(A * 2); len(A[1:] + B); A[i % 2] + B[j % 2]; "
+        "sum(A); max(B); len(A); int(i in A)",
+        "U8[i % 2] - 1; U8[i % 2] + U8[j % 2]; -U8[i % 2]; I32[i % 2] + 1; "
+        "U64[i % 2] % 7; int(U8[i % 2]) * j",
         "int(FLAGS[i % 2] + FLAGS[j % 2]); int(~FLAGS[i % 2]); int(F32[i % 2] == 0.1); int((U8 - 1)[i % 2])",
     ],
 )
@@ -85,8 +93,10 @@ def test_each_operation_gives_what_python_gives(expressions):
 def generated(rng, depth):
     if not depth:
         return rng.choice(["i", "j", "i", "j", "2", "3", "-7", "GAMMA", "(i < j)", "B[j % 2]"])
-    forms = "{} + {}; {} - {}; {} * {}; {} // {}; {} % {}; {} ** 2; shift({}, {}); {} >> {}; {} & {}; -{}; abs({})"
-    form = rng.choice([*forms.split("; "), "min({}, {})", "{} if i > 2 else {}", "power({}, abs({}))"])
+    forms = "{} + {}; {} - {}; {} * {}; {} // {}; {} % {}; {} ** 2; shift({}, {}); {} >> {}; {} & {}"
+    form = rng.choice(
+        [*forms.split("; "), "-{}", "abs({})", "min({}, {})", "{} if i > 2 else {}", "power({}, abs({}))"]
+    )
     return "(" + form.format(*(f"({generated(rng, rng.randrange(depth))})" for _ in range(2))) + ")"
 
 
@@ -126,3 +136,30 @@ def test_inner_functions_and_comprehensions_are_checked_too():
         assert compiled(k, 3) == 9
         with pytest.raises(OverflowError):
             compiled(k, 2**32)
+
+
+def test_an_except_clause_does_not_swallow_a_check():
+    def f(n):
+        try:
+            return 10**n // 10 ** (n - 1)
+        except Exception:
+            return -1
+
+    compiled = compile_foreign(f, 0)
+    assert compiled(3) == 10
+    with pytest.raises(ArithmeticError):
+        compiled(30)
+
+
+def test_rounding_to_digits():
+    compiled = compile_foreign(lambda x, digits: round(x, digits), 0.0, 0)
+    cases = [(n / 1000, digits) for n in range(-3000, 3000) for digits in range(3)]
+    answers = [(outcome(compiled, *case), round(*case)) for case in cases]
+    assert all(got in (None, right) for got, right in answers)
+    assert np.mean([got is None for got, _ in answers]) < 0.03
+
+
+def test_a_variable_may_hold_a_list_or_an_array():
+    listed, array = [1, 2], np.array([3, 4])
+    compiled = compile_foreign(lambda k: (listed if k else array)[0] + (array * listed)[1], 0)
+    assert (compiled(0), compiled(1)) == (11, 9)

@@ -13,6 +13,11 @@ from mdpkit.scale import building
 A, B, GAMMA = [1, 2], [10, 20], 2
 SMALL = np.array([100, 100, 200], np.uint8)
 
+
+def doubled(number):
+    return number * 2
+
+
 REWARDS = [
     lambda s: (s + 1) ** (1 - 2) / (1 - 2) + (s + 1) ** (1 - GAMMA) + 2**-s,
     lambda s: 10 ** (s + 18) / 1e18,
@@ -49,7 +54,7 @@ def test_an_overflow_at_one_state_in_a_million():
         (lambda x: min(1.0, math.sqrt(x)), "math domain error"),
         (lambda x: max(0.0, x**0.5), "TypeError"),
         (lambda x: int(math.nan if x < 0 else x), "cannot convert float NaN"),
-        (lambda x: SMALL[2 if x < 0 else 0] * 2, r"overflow.* apply int\(\)"),
+        (lambda x: doubled(SMALL[2 if x < 0 else 0]), r"overflow.* apply int\(\)"),
     ],
 )
 def test_what_python_cannot_compute_at_one_state_is_refused(reward, message):

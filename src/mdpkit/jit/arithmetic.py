@@ -7,7 +7,7 @@ An exception here need not be one in Python. It means that only the interpreter 
 import math
 import operator as op
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -18,6 +18,7 @@ from mdpkit.jit.internals import Function, ListType, checked_add, checked_mul, c
 
 WHOLE = types.Integer, types.Boolean
 REAL = *WHOLE, types.Float
+TO_INT = int, round, math.floor, math.ceil, math.trunc
 EXACT = 2.0**53  # floats hold every integer below this
 POWERS_OF_TEN = np.array([float(10**digits) for digits in range(23)])  # all that are exact
 
@@ -28,6 +29,15 @@ class Inexact(ArithmeticError):
 
 class NegativePower(Inexact):
     """A power that was compiled as an int is a fraction."""
+
+
+class Site(NamedTuple):
+    """What is known of one operation in a function, besides its arguments' types."""
+
+    function: Any
+    fraction: bool  # `int ** int` is compiled as a float
+    numpy_bools: bool  # a bool may be NumPy's
+    numpy_ints: bool  # an integer that is not an int64 is NumPy's
 
 
 def _jit(function: Function) -> Function:
@@ -99,7 +109,7 @@ def _widened(number: Any) -> Any:
     return np.int64(number)
 
 
-def _on_integers(function: Any, kinds: tuple[Any, ...], numpy: bool) -> Function:
+def _on_integers(function: Any, kinds: tuple[Any, ...], site: Site) -> Function:
     exact = ON_INTEGERS[function]
     if all(kind == types.int64 for kind in kinds):
         return exact
@@ -107,11 +117,12 @@ def _on_integers(function: Any, kinds: tuple[Any, ...], numpy: bool) -> Function
         wide = _jit(lambda a: exact(_widened(a)))
     else:
         wide = _jit(lambda a, b: exact(_widened(a), _widened(b)))
-    if not numpy or function in (int, float, round, divmod, math.floor, math.ceil, math.trunc):
+    bools = all(kind == types.boolean for kind in kinds)
+    if not (site.numpy_bools if bools else site.numpy_ints) or function in (*TO_INT, float, divmod):
         return wide
     if all(kind == types.uint64 for kind in kinds):  # as in a hash, which is meant to wrap round
         return function  # type: ignore[no-any-return]
-    if all(kind == types.boolean for kind in kinds):
+    if bools:
         # NumPy's True + True and ~True are not Python's, and Numba has one type for both.
         return _unless(lambda *args: args[0] == args[-1] and (args[0] or len(args) == 1), wide, len(kinds))
     narrow = [str(kind) for kind in kinds if kind not in (types.int64, types.boolean)]
@@ -142,7 +153,7 @@ def _total(numbers: Any, start: int = 0) -> int:
 
 @_jit
 def _real_power(base: float, exponent: float) -> float:
-    result: float = np.float64(base) ** np.float64(exponent)  # type: ignore[assignment]
+    result: float = np.float64(base) ** np.float64(exponent)
     if not math.isfinite(result) and math.isfinite(base) and math.isfinite(exponent):
         raise Inexact("a power is complex, or out of range")
     return result
@@ -164,10 +175,16 @@ def _round_digits(number: float, digits: int) -> float:
         raise Inexact("a number is rounded to tens, or to over 22 digits")
     scale = POWERS_OF_TEN[digits]
     scaled = number * scale
-    # Scaling misleads only where it rounds onto a tie. There NumPy's floats differ from Python's.
-    if abs(scaled) >= EXACT / 2 or (scaled % 1 == 0.5 and fma(number, scale, -scaled) != 0):
+    whole = np.rint(scaled)
+    # Scaling misleads only where it rounds onto a tie. There NumPy's floats may differ from Python's.
+    is_tie = abs(scaled - whole) == 0.5
+    if abs(scaled) >= EXACT / 2 or (is_tie and fma(number, scale, -scaled) * (scaled - whole) > 0):
         raise Inexact("a number is rounded too near a tie")
-    return np.rint(scaled) / scale  # type: ignore[no-any-return]
+    return whole / scale  # type: ignore[no-any-return]
+
+
+# Python keeps the first of two numbers if either is NaN.
+_smaller, _larger = _jit(lambda a, b: b if b < a else a), _jit(lambda a, b: b if b > a else a)
 
 
 def _in_domain(function: Function) -> Function:
@@ -185,13 +202,9 @@ def _on_floats(function: Any, kinds: tuple[Any, ...]) -> Function:
         return _real_power
     if function is round and len(kinds) == 2:
         return _round_digits
-    if function in (op.mod, op.floordiv, divmod, int, round, math.floor, math.ceil, math.trunc):
+    if function in (op.mod, op.floordiv, divmod, *TO_INT):
         # Such a float may stand for an int, as when a variable holds both.
         return _unless(lambda *args: not abs(args[0]) < EXACT or math.isinf(args[-1]), function, len(kinds))
-    if function in (min, max) and len(kinds) == 2:
-        return (
-            _jit(lambda a, b: b if b < a else a) if function is min else _jit(lambda a, b: b if b > a else a)
-        )
     if function in COMPARISONS and kinds[0] != kinds[1]:
         if types.float32 in kinds:  # NumPy rounds a Python float to match
             return _unless(lambda a, b: a != b and np.float32(a) == np.float32(b), function, 2)
@@ -206,40 +219,47 @@ IN_PLACE = {
     for name in ("add", "sub", "mul", "floordiv", "mod", "pow", "lshift", "rshift")
 }
 COMPARISONS = op.eq, op.ne, op.lt, op.le, op.gt, op.ge
-PARTIAL = "acos acosh asin atanh cos cosh exp exp2 expm1 gamma ldexp lgamma log log10 log1p log2 pow sin sinh sqrt tan"
+PARTIAL = (  # those of `math` that raise for some floats
+    "acos acosh asin atanh cos cosh exp exp2 expm1 gamma ldexp lgamma log log10 log1p log2 pow sin sinh "
+    "sqrt tan"
+)
 MATH = [getattr(math, name) for name in PARTIAL.split()]
-CHECKED = {*ON_INTEGERS, *IN_PLACE, *COMPARISONS, *MATH, pow, sum, min, max, bool, op.not_}
+CHECKED = {*ON_INTEGERS, *IN_PLACE, *COMPARISONS, *MATH, pow, np.power, sum, min, max, bool, op.not_}
 
 
 @cache
-def _implementation(given: Any, fraction: bool, numpy: bool, *kinds: Any) -> Function:
+def _implementation(site: Site, *kinds: Any) -> Function:
+    given = site.function
     function = op.pow if given is pow else IN_PLACE.get(given, given)
+    if function is np.power:
+        return _power if kinds == (types.int64, types.int64) else np.power
     if function is sum:
         items = getattr(kinds[0], "dtype", None) if getattr(kinds[0], "ndim", 1) == 1 else None
         return _total if all(isinstance(kind, WHOLE) for kind in (items, *kinds[1:])) else sum
-    if (
-        len(kinds) <= 2
-        and function not in (min, max)
-        and any(_differs_as_array(function, kind) for kind in kinds)
-    ):
+    if len(kinds) <= 2 and function not in (min, max) and _differ_as_arrays(function, kinds):
         return _unless(lambda *args: True, given, len(kinds))
     if len(kinds) > 2 or not all(isinstance(kind, REAL) for kind in kinds):
         return given  # type: ignore[no-any-return]
+    if function in (min, max) and len(kinds) == 2:
+        return _smaller if function is min else _larger
     if function in MATH:
         return _spread(_in_domain(function), len(kinds))
     if any(isinstance(kind, types.Float) for kind in kinds):
         return _on_floats(function, kinds)
-    if function is op.pow and fraction:
+    if function is op.pow and site.fraction:
         return _fraction
-    return _on_integers(function, kinds, numpy) if function in ON_INTEGERS else function
+    return _on_integers(function, kinds, site) if function in ON_INTEGERS else function
 
 
-def _differs_as_array(function: Any, kind: Any) -> bool:
+def _differ_as_arrays(function: Any, kinds: tuple[Any, ...]) -> bool:
     """Lists are not added element by element, and Numba widens the integers that NumPy keeps narrow."""
-    if not isinstance(kind, types.Array) or isinstance(kind, ListType):
-        return isinstance(kind, ListType)
-    narrow = isinstance(kind.dtype, types.Integer) and (kind.dtype.bitwidth < 32 or not kind.dtype.signed)
-    return narrow and function in ON_INTEGERS
+    dtypes = [
+        kind.dtype for kind in kinds if isinstance(kind, types.Array) and not isinstance(kind, ListType)
+    ]
+    if not dtypes:
+        return any(isinstance(kind, ListType) for kind in kinds)
+    narrow = (isinstance(each, types.Integer) and (each.bitwidth < 32 or not each.signed) for each in dtypes)
+    return function in ON_INTEGERS and any(narrow)
 
 
 def _unless(is_doubtful: Function, function: Function, count: int) -> Function:
@@ -260,21 +280,23 @@ def _spread(function: Function, count: int) -> Function:
 
 
 @cache
-def _stub(function: Any, fraction: bool, numpy: bool) -> Function:
-    return internals.dispatched(function.__name__, partial(_implementation, function, fraction, numpy))
+def _stub(site: Site) -> Function:
+    return internals.dispatched(site.function.__name__, partial(_implementation, site))
 
 
 @cache
-def checking(*, fractions: bool) -> dict[str, Any]:
-    """Numba's options. With `fractions`, `int ** int` is a float if the exponent may be negative."""
+def checking(*, fractions: bool, in_kernel: bool = False) -> dict[str, Any]:
+    """Numba's options. With `fractions`, `int ** int` is a float if the exponent may be negative.
+
+    An interpreted kernel reads its arrays as Python's numbers, whatever their types.
+    """
 
     def substitute(function: Any, last: Any, sources: list[Any]) -> Function | None:
         if not callable(function) or function not in CHECKED:
             return None
-        negative = last < 0 if isinstance(last, int) else fractions
-        return _stub(
-            function, negative and function in (pow, op.pow, op.ipow), any(map(_may_be_numpy, sources))
-        )
+        fraction = function in (pow, op.pow, op.ipow) and (last < 0 if isinstance(last, int) else fractions)
+        numpy = any(map(_may_be_numpy, sources))
+        return _stub(Site(function, fraction, numpy, numpy or not in_kernel))
 
     return {"pipeline_class": internals.rewriting(substitute), "boundscheck": True, "error_model": "python"}
 

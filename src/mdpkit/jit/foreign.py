@@ -4,7 +4,6 @@ Unlike kernels these may allocate and raise, and they are never cached. Their in
 so is their arithmetic: they give what Python gives, or raise.
 """
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from threading import Lock
@@ -27,7 +26,7 @@ class Uncompilable(Exception):
 
 def frozen(function: Function) -> Function:
     """A plain twin of a function, whose outside variables keep the values that they have now."""
-    return _Copier(lambda twin: twin, list).value(function)  # type: ignore[no-any-return]
+    return _Copier().value(function)  # type: ignore[no-any-return]
 
 
 def compile_foreign(function: Function, *examples: Any) -> Function | None:
@@ -62,7 +61,7 @@ class _Compiled:
             checks = {} if str(twin.__module__).startswith("mdpkit.") else checking(fractions=fractions)
             return numba.njit(**options, **checks)(twin)  # type: ignore[no-any-return]
 
-        jitted = _Copier(jit, _readable).value(self.function)
+        jitted = _Copier(jit).value(self.function)
         try:
             jitted.compile(self.kinds)
         except Exception as error:  # what Numba does not support can fail in any way
@@ -74,17 +73,18 @@ class _Compiled:
 
 
 class _Copier:
-    """Makes twins of functions and of what they read, and passes each function and list to a converter."""
+    """Makes twins of functions and of what they read: plain copies, or with `jit`, what Numba can read."""
 
-    def __init__(self, as_function: Callable[[Function], Any], as_list: Callable[[list[Any]], Any]) -> None:
-        self.as_function, self.as_list, self.twins = as_function, as_list, dict[Any, Any]()
+    def __init__(self, jit: Callable[[Function], Function] | None = None) -> None:
+        self.jit, self.twins = jit, dict[Any, Any]()
 
     def function(self, function: FunctionType) -> Any:
         code, outside, closure = function.__code__, function.__globals__, function.__closure__ or ()
         cells, names = tuple(CellType() for _ in closure), dict(outside)
-        twin = FunctionType(code, names, None, copy.deepcopy(function.__defaults__), cells)
+        defaults = function.__defaults__ if self.jit else self.value(function.__defaults__)
+        twin = FunctionType(code, names, None, defaults, cells)
         twin.__kwdefaults__ = function.__kwdefaults__
-        self.twins[function] = self.as_function(twin)  # first, in case it recurses
+        self.twins[function] = self.jit(twin) if self.jit else twin  # first, in case it recurses
         names.update({name: self.value(outside[name]) for name in _names_in(code) if name in outside})
         for cell, original in zip(cells, closure, strict=True):
             with suppress(ValueError):  # not assigned yet, which Numba reports
@@ -95,11 +95,12 @@ class _Copier:
         if isinstance(value, FunctionType) and not internals.is_known(value):
             return self.twins.get(value) or self.function(value)
         if isinstance(value, list):
-            return self.as_list(list(map(self.value, value)))
+            items = list(map(self.value, value))
+            return _readable(items) if self.jit else items
         if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields")):
             return tuple.__new__(type(value), map(self.value, value))
         # Compiled twins are made from frozen ones, whose arrays are private already.
-        return value.copy() if isinstance(value, np.ndarray) and self.as_list is list else value
+        return value.copy() if isinstance(value, np.ndarray) and not self.jit else value
 
 
 def _readable(items: list[Any]) -> Any:

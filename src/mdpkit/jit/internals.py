@@ -16,6 +16,7 @@ from numba import extending, types
 from numba.core import caching, cgutils, compiler, compiler_machinery, errors, event, ir, registry, serialize
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing import templates
+from numba.core.unsafe import eh
 
 Function = Callable[..., Any]
 
@@ -171,7 +172,7 @@ Substitute = Callable[[Any, Any, list[Any]], Function | None]
 
 
 def rewriting(substitute: Substitute) -> type:
-    """A `pipeline_class` that substitutes operations, and raises where a variable is read unassigned."""
+    """A `pipeline_class` that substitutes operations, and raises at an unassigned variable or `except`."""
 
     class Rewrite(compiler_machinery.FunctionPass):  # type: ignore[misc]
         _name = f"mdpkit_{id(substitute)}"
@@ -223,7 +224,8 @@ class _Rewriter:
         return {name: self.variable() for name in (*doubtful, True)} if len(doubtful) > 1 else {}
 
     def rewrite(self, statement: Any, body: list[Any], flags: dict[Any, Any]) -> None:
-        value, loc = getattr(statement, "value", None), statement.loc
+        value: Any = getattr(statement, "value", None)
+        loc = statement.loc
         target = statement.target.name if isinstance(statement, ir.Assign) else None
         if _is(value, "phi"):
             if target in flags:
@@ -233,8 +235,12 @@ class _Rewriter:
                 body.append(ir.Assign(phi, flags[target], loc))
         else:
             for name in sorted({each.name for each in statement.list_vars()} & flags.keys() - {target}):
-                check = self.call(_require_assigned, [flags[name]], body, loc)
-                body.append(ir.Assign(check, self.variable(), loc))
+                self.emit(_require_assigned, [flags[name]], body, loc)
+        if _is(value, "call") and self.constant(value.func) is eh.end_try_block:
+            caught = self.emit(eh.exception_check, [], body, loc)
+            body.append(statement)
+            self.emit(_require_not_caught, [caught], body, loc)
+            return
         if (
             isinstance(value, ir.Global)
             and value.name not in self.outside
@@ -285,6 +291,11 @@ class _Rewriter:
     def variable(self) -> Any:
         return self.scope.make_temp(self.code.loc)
 
+    def emit(self, function: Function, args: list[Any], body: list[Any], loc: Any) -> Any:
+        call = self.call(function, args, body, loc)
+        body.append(ir.Assign(call, result := self.variable(), loc))
+        return result
+
     def call(self, function: Function, args: list[Any], body: list[Any], loc: Any, vararg: Any = None) -> Any:
         body.append(ir.Assign(ir.Global(function.__name__, function, loc), callee := self.variable(), loc))
         self.code._definitions[callee.name] = [body[-1].value]
@@ -305,7 +316,12 @@ def _assigned(flag: bool) -> None:
         raise UnboundLocalError("a local variable was read before it was assigned")
 
 
-_require_assigned = numba.njit(**CALLEE)(_assigned)
+def _not_caught(flag: bool) -> None:
+    if flag:
+        raise ArithmeticError("an `except` caught what may not be an error in Python")
+
+
+_require_assigned, _require_not_caught = map(numba.njit(**CALLEE), (_assigned, _not_caught))
 
 
 # Machine instructions
@@ -367,6 +383,14 @@ class ListType(types.Array):  # type: ignore[misc]
 
 extending.typeof_impl.register(ListArray)(lambda value, _: ListType(numba.from_dtype(value.dtype)))
 extending.register_model(ListType)(extending.models.ArrayModel)
+
+
+def _unchanged(context: Any, builder: Any, before: Any, after: Any, value: Any) -> Any:
+    return value
+
+
+for _kinds in ((ListType, types.Array), (types.Array, ListType), (ListType, ListType)):
+    extending.lower_cast(*_kinds)(_unchanged)
 
 
 # Tuples of whole numbers

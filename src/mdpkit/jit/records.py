@@ -167,7 +167,7 @@ def _overload(call: Callable[..., Any], name: str | None, default: Callable[...,
 
     # Numba takes the first form that compiles. A run cannot start again on meeting a negative exponent,
     # so users' powers are floats wherever floats will do.
-    for checks in ({}, checking(fractions=True), checking(fractions=False)):
+    for checks in ({}, *(checking(fractions=each, in_kernel=True) for each in (True, False))):
         options = {"forceinline": True, **KERNEL, **checks}
         overload(call, jit_options=options, strict=False)(lambda *kinds, ours=not checks: find(ours, *kinds))
 

@@ -27,17 +27,18 @@ def queueing_network(
 ) -> Dynamics:
     """Minimise the number of jobs waiting. An action is the pair of queues to serve, left then right.
 
-    `arrivals` are the chances in a step of a job joining q1 and q3, and `services` those of finishing a
-    job in each queue while it is served. A full queue turns arrivals away, and blocks the one before it.
+    `arrivals` are the probabilities in a step of a job joining q1 and q3, and `services` those of
+    finishing a job in each queue while it is served. A full queue turns arrivals away, and blocks the one
+    before it.
     """
     check_count(capacity, "capacity")
     if len(arrivals) != 2 or len(services) != 4:
-        raise ModelError("give two chances in `arrivals` and four in `services`")
+        raise ModelError("give two probabilities in `arrivals` and four in `services`")
     arrive, serve = list(map(float, arrivals)), list(map(float, services))
 
     def probabilities(state: Any, served: tuple[int, int], event: int) -> float:
-        chances = arrive[0], arrive[1], serve[served[0] - 1], serve[served[1] - 1]
-        return max(0.0, 1 - sum(chances)) if event == NOTHING else chances[event]
+        each = arrive[0], arrive[1], serve[served[0] - 1], serve[served[1] - 1]
+        return max(0.0, 1 - sum(each)) if event == NOTHING else each[event]
 
     def step(state: Any, served: tuple[int, int], event: int) -> tuple[Any, float]:
         after = state
