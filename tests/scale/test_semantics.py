@@ -85,7 +85,9 @@ def test_python_reads_the_outside_values_of_the_first_moment_and_no_rows_leak():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_an_infinitely_bad_reward_makes_an_action_unavailable(sign):
     def step(stock, sold, gain):
-        return stock - sold, sign * (-math.inf if sold > stock and gain else 1.0 * sold * gain)
+        if sold > stock:
+            return (-1, -sign * math.inf) if gain else (0, 9.0)
+        return stock - sold, sign * sold * gain
 
     model = mk.from_dynamics(
         step, states=3, actions=3, probabilities=[0.5, 0.5], discount=0.5, minimize=sign < 0

@@ -74,16 +74,13 @@ class Functions:
         probabilities = self.table
         if probabilities is None:
             probabilities = [self._call("probabilities", *call) for call in calls]  # type: ignore[assignment]
-        outcomes = []
         for call, p in zip(calls, probabilities, strict=True):  # type: ignore[arg-type]
             if _is_number(p) and p > 0:
-                outcomes.append((self._call("step", *call), call[0]))
-                match outcomes[-1][0]:
+                match outcome := self._call("step", *call):
                     case (_, float() | np.floating() as reward) if reward == self.unavailable:
                         return False
+                self._check_outcome(outcome, call[0])
         self._checked_sum(probabilities, f"{where}: ")
-        for outcome, place in outcomes:
-            self._check_outcome(outcome, place)
         return True
 
     def _check_outcome(self, outcome: Any, where: str) -> None:

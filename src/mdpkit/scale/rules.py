@@ -141,11 +141,8 @@ class Rules(Functions):
         def fill(arrays: Arrays, first: int, stop: int) -> bool:
             """Write the rows of `states[first:stop]` after those before them. Returns False at a fault."""
             block, states, only, place, widest = borrowed(arrays)
-            next_states, probabilities, paid = (
-                block.next_states,
-                block.probabilities,
-                block.transition_rewards,
-            )
+            next_states, probabilities = block.next_states, block.probabilities
+            paid = block.transition_rewards
             pair = np.int64(block.first_pair[first])
             entry = np.int64(block.first_transition[pair])
             for at in range(first, stop):
@@ -161,7 +158,7 @@ class Rules(Functions):
                     if not allowed(state, action):
                         continue
                     begin, last, last_reward, merged, mean, agree = entry, -1, 0.0, 0.0, 0.0, True
-                    sound, available = True, True
+                    available = True
                     for event in range(event_count):
                         p = float(1.0 * probability_of(state, action, event))  # Numba has no float(bool)
                         if p == 0:
@@ -169,10 +166,10 @@ class Rules(Functions):
                         after, earned = step(state, action, event_at(event))
                         target, reward = position_of(after), float(1.0 * earned)
                         if target < 0 or not (p > 0 and abs(reward) <= LARGEST_REWARD):
-                            sound, available = False, not (p > 0 and reward == unavailable)
-                            if not available:
-                                break
-                            continue
+                            if not (p > 0 and reward == unavailable):
+                                return False
+                            available = False
+                            break
                         same = reward == last_reward
                         # Neighbouring events with one outcome, such as all demands beyond the stock, merge.
                         if target != last or (len(paid) > 0 and not same):
@@ -186,8 +183,6 @@ class Rules(Functions):
                     if not available:
                         entry = begin
                         continue
-                    if not sound:
-                        return False
                     total = 0.0
                     for slot in range(np.uint64(begin), np.uint64(entry)):  # type: ignore[assignment]
                         total += probabilities[slot]
