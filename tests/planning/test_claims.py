@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
+from mdpkit.cli.main import main
 from mdpkit.jit import forced
 
 METHODS = [mk.ValueIteration, mk.PolicyIteration, mk.ModifiedPolicyIteration]
@@ -142,3 +143,16 @@ def test_a_stopped_solve_can_be_sent_between_processes(machine):
     for stop in (mk.Interrupted(solution), mk.NotConverged("why", solution)):
         again = pickle.loads(pickle.dumps(stop))
         assert str(again) == str(stop) and again.solution.value("new") == solution.value("new")
+
+
+def test_a_saved_plan_is_followed_whole_or_refused(machine, tmp_path, capsys):
+    plan = mk.solve(machine, horizon=20)
+    mk.save(machine, tmp_path / "model.npz")
+    for suffix in (".csv", ".json", ".npz"):
+        main(["solve", str(tmp_path / "model.npz"), "--horizon", "20", "-o", str(tmp_path / f"plan{suffix}")])
+    for suffix in (".csv", ".json"):
+        with pytest.raises(mk.ModelError, match="only the first step of a plan for 20"):
+            mk.read_policy(tmp_path / f"plan{suffix}", machine)
+    assert mk.evaluate(machine, mk.read_policy(tmp_path / "plan.npz", machine)).values == pytest.approx(
+        plan.values
+    )

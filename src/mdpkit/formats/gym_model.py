@@ -7,8 +7,9 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.gym_wrappers import publisher, start_of, time_limit
-from mdpkit.model.mdp import MDP, start_distribution
+from mdpkit.model.mdp import MDP
 from mdpkit.model.names import Names
+from mdpkit.model.parsing import start_distribution
 from mdpkit.model.transitions import from_transitions
 from mdpkit.model.types import Flags, Floats, Integers
 from mdpkit.model.validation import as_floats

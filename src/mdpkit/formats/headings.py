@@ -10,6 +10,7 @@ from mdpkit.model.names import suggestion
 
 # Compared without case, spaces, punctuation or a unit in brackets.
 SYNONYMS = {
+    "horizon": "",
     "state": "s from fromstate statefrom source sourcestate src current currentstate origin obs observation "
     "startstate",
     "action": "a act decision choice control policy bestaction optimalaction",

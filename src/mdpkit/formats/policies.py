@@ -16,7 +16,7 @@ from mdpkit.model.names import Names
 from mdpkit.model.policy import as_policy
 from mdpkit.model.types import Integers
 
-POLICY = Schema(("state", "action"), ("probability",))
+POLICY = Schema(("state", "action"), ("probability", "horizon"))
 
 
 def read_policy(path: FilePath, model: MDP) -> Any:
@@ -39,6 +39,8 @@ def read_policy(path: FilePath, model: MDP) -> Any:
 
 
 def _from_table(table: Table, model: MDP) -> Any:
+    if "horizon" in table.columns:
+        _refuse_plan(table.numbers("horizon").max())
     states = _positions(table, table.names("state"), model.states)
     actions = _positions(table, table.names("action", blanks=True), model.actions)
     rows = np.flatnonzero((actions != NO_ACTION) & ~model.terminal[states])
@@ -63,6 +65,14 @@ def _from_table(table: Table, model: MDP) -> Any:
         missing = model.states[int(given.argmin())]
         raise ModelError(f"there is no action for state {missing!r}, which has {model.available(missing)}")
     return positions
+
+
+def _refuse_plan(horizon: float) -> None:
+    if horizon > 1:
+        raise ModelError(
+            f"it holds only the first step of a plan for {horizon:,.0f} steps. Save the plan as .npz to "
+            "follow all of it, or delete the horizon from this file to repeat these actions at every step"
+        )
 
 
 def _positions(table: Table, column: Coded, names: Names) -> Integers:
@@ -95,6 +105,7 @@ def _json_table(path: FilePath) -> Table:
     except (ValueError, RecursionError) as error:
         raise ModelError(f"this is not valid JSON: {error}") from None
     if isinstance(data, dict) and isinstance(data.get("policy"), dict):
+        _refuse_plan(data["horizon"] if isinstance(data.get("horizon"), int) else 1)
         data = data["policy"]
     if not isinstance(data, dict):
         raise ModelError('a policy in JSON looks like {"new": "run", "worn": {"run": 0.5, "repair": 0.5}}')
@@ -104,6 +115,6 @@ def _json_table(path: FilePath) -> Table:
         for action, chance in (choice.items() if isinstance(choice, dict) else [(choice, 1)])
     ]
     random = any(isinstance(choice, dict) for choice in data.values())
-    roles = POLICY.required + POLICY.optional * random
+    roles = POLICY.required + ("probability",) * random
     columns = {role: [row[at] for row in rows] for at, role in enumerate(roles)}
     return Table(columns, place=lambda row: f"the entry {rows[row][0]!r}")

@@ -16,13 +16,13 @@ from mdpkit.formats.columns import Coded, Column, cells_of, encode, plain_number
 from mdpkit.formats.headings import Schema
 from mdpkit.model.numerals import MARKS, decimal_marks, parse_number, readings
 from mdpkit.model.types import Flags, Floats
+from mdpkit.model.validation import NEGLIGIBLE
 
 NUMBER_ROLES = ("probability", "reward", "cost", "count")
 TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero", "waar", "ja"}
 FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso", "onwaar", "nein"}
 SAMPLE_ROWS = 50
 
-ROUNDING = 1e-12  # a probability may be this far below 0, as the remainder 1 - p - q can be
 
 # A spreadsheet would run a name that begins so, and # begins a comment. An apostrophe keeps it text.
 FORMULA = r"'*(?:[=@#]|[+-](?!\d+(?:\.\d+)?$))"
@@ -98,7 +98,7 @@ class Table:
 
     def probabilities(self) -> Floats:
         numbers = self.numbers("probability")
-        wrong = (numbers < -ROUNDING) | (numbers > 1.005)
+        wrong = (numbers < -NEGLIGIBLE) | (numbers > 1.005)
         if wrong.any():
             row = int(wrong.argmax())
             hint = f"; if it is a percentage, write {numbers[row]:g}%" if 2 <= numbers[row] <= 100 else ""

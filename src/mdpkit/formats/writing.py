@@ -90,6 +90,8 @@ def result_columns(result: Any) -> dict[str, Any]:
         columns["gain"] = result.gain
     if getattr(result, "policy", None) is not None and result.policy.ndim == 1:
         columns["action"] = Coded([*model.actions, ""], result.policy)  # -1, for no action, picks the blank
+    if (horizon := getattr(result, "horizon", None)) is not None:
+        columns["horizon"] = np.full(len(result.values), horizon)
     return columns
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -19,9 +20,10 @@ from mdpkit.learning.rule import default_alpha, default_explore, learns_values, 
 from mdpkit.learning.run import Run
 from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy
 from mdpkit.learning.temporal import ExpectedSarsa, GreedyTD, QLearning
+from mdpkit.model.labels import aligned
 from mdpkit.model.mdp import MDP
-from mdpkit.model.parsing import start_distribution
-from mdpkit.model.policy import as_policy
+from mdpkit.model.parsing import Result, start_distribution, state_values
+from mdpkit.model.policy import as_policy, pair_values
 from mdpkit.model.types import Floats
 from mdpkit.model.validation import as_floats, checked_discount
 from mdpkit.planning.greedy import optimum_by_state
@@ -177,9 +179,12 @@ def first_estimates(setup: Setup, initial: Any, seeds: np.random.SeedSequence) -
     if isinstance(initial, str) and initial == "random":
         rng = np.random.default_rng(seeds.spawn(1)[0])
         table = rng.random(states)[frame.pair_states] if by_state else rng.random(pairs)
-    elif hasattr(initial, "pair_values"):
-        table = _handed_over(initial, frame, by_state)
+    elif isinstance(initial, Mapping) or (isinstance(initial, Result) and by_state):
+        table = state_values(frame.states, initial, "initial", partial=True)[frame.pair_states]
+    elif isinstance(initial, Result):
+        table = pair_values(frame, initial, "initial")
     else:
+        initial = aligned(initial, "initial", frame.states, frame.actions)
         given = as_floats(0.0 if initial is None else initial, 'initial, unless it is "random",')
         if given.shape not in ((), (states,), (states, len(frame.actions))):
             raise ModelError(
@@ -192,26 +197,6 @@ def first_estimates(setup: Setup, initial: Any, seeds: np.random.SeedSequence) -
         pair = int(np.isfinite(q).argmin())
         raise ModelError(f"{frame.describe_pair(pair)}: the initial value is {q[pair]}; it must be finite")
     return q, optimum_by_state(frame, q)
-
-
-def _handed_over(result: Any, frame: MDP, by_state: bool) -> Floats:
-    """A run's or a solution's estimates by pair, matched by name. What it lacks starts at 0."""
-    source: MDP = getattr(result, "frame", result.model)
-    has_q = not by_state and result.pair_values is not None
-    given = result.pair_values if has_q else result.values[source.pair_states]
-    q: Floats = np.where(np.isfinite(given), given, result.values[source.pair_states])
-    if same_pairs(source, frame) and source.states == frame.states and source.actions == frame.actions:
-        return q
-    table = np.pad(source.by_state_and_action(q, np.nan), (0, 1), constant_values=np.nan)
-    rows, columns = (
-        np.array([-1 if (at := old.find(name)) is None else at for name in new])
-        for old, new in ((source.states, frame.states), (source.actions, frame.actions))
-    )
-    if (rows < 0).all():
-        raise ModelError(f"initial has none of these states, only {source.states}; give an array by state")
-    found = table[rows[frame.pair_states], columns[frame.pair_actions]]
-    otherwise = np.append(result.values, 0.0)[rows[frame.pair_states]]
-    return np.where(np.isnan(found), otherwise, found)  # type: ignore[no-any-return]
 
 
 def same_pairs(one: MDP, other: MDP) -> bool:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.labels import labels_of
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.parsing import start_distribution
 from mdpkit.model.types import Flags, Floats, Indices, read_only
-from mdpkit.model.validation import checked_discount
+from mdpkit.model.validation import checked_discount, checked_flag
 from mdpkit.scale import building
 from mdpkit.scale.blocks import Block
 from mdpkit.scale.outline import Outline, settings_of
@@ -77,7 +78,7 @@ class Dynamics(Outline):
 
     @cached_property
     def start(self) -> Floats:
-        """The chance of starting in each state: as given, or uniform over the non-terminal ones."""
+        """The probability of starting in each state: as given, or uniform over the non-terminal ones."""
         if self.given_start is not None:
             return self.given_start
         if self.terminal.all():
@@ -103,16 +104,18 @@ def from_dynamics(
     `states`, `actions` and `events` are each a count, a range, or a dict of these by variable, such as
     `{"stock": 21, "backlog": range(-5, 1)}`, whose members are named tuples. Actions and events may
     also be lists. `probabilities` has one for each event, or is a function of `(state, action, event)`;
-    `step` is not called where it is 0. An action can be taken where `allowed(state, action)`. A state
-    for which `terminal(state)` is true ends the episode, and is worth 0.
+    `step` is not called where it is 0. An action can be taken where `allowed(state, action)`, unless
+    its reward is -inf (a cost of +inf). A state for which `terminal(state)` is true ends the episode, and
+    is worth 0.
     """
-    discount = checked_discount(discount)
+    discount, minimize = checked_discount(discount), checked_flag(minimize, "minimize")
     if probabilities is None and events is None:
         probabilities = [1.0]
     elif probabilities is None or (events is None and not hasattr(probabilities, "__len__")):
         raise ModelError(
             "give `probabilities` as a list with one for each event, or as a function with `events`"
         )
+    events = labels_of(probabilities, 0) if events is None else events
     names = space(states, "state"), space(actions, "action")
     happenings = space(len(probabilities) if events is None else events, "event")
     if len(names[1]) * len(happenings) > MOST_OUTCOMES:
@@ -129,5 +132,5 @@ def from_dynamics(
         discount=discount,
         minimize=minimize,
         given_start=start_distribution(start, names[0]),
-        rules=Rules(*names, happenings, functions),
+        rules=Rules(*names, happenings, functions, minimize),
     )

@@ -118,4 +118,10 @@ def _verdict(solution: Solution) -> str:
         lines.append(f"The {word} at the start ({where}) is {solution.start_value:.7g}.")
     status = "Error bound" if solution.converged else "NOT CONVERGED: the error bound is"
     work = f"{solution.method}, {counted(solution.iterations, 'iteration')}"
-    return "\n".join([*lines, f"{status} {upper_bound(solution.error_bound)} ({work})."])
+    lines.append(f"{status} {upper_bound(solution.error_bound)} ({work}).")
+    return "\n".join(
+        [
+            *lines,
+            *(f"Note: {printable(note)}." for note in getattr(model, "notes", ()) if isinstance(model, MDP)),
+        ]
+    )

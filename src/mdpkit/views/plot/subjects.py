@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.display import Displayed
+from mdpkit.model.labels import aligned
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.policy import as_policy
 from mdpkit.model.types import Flags, Floats
@@ -45,7 +46,7 @@ def by_state(subject: Any, given: Any, attribute: str) -> Floats:
             f"a {type(subject).__name__} has no {attribute.replace('_', ' ')}; "
             "give a result that has, or a number for each state"
         )
-    numbers = as_floats(given, "the numbers to draw")
+    numbers = as_floats(aligned(given, "the numbers to draw", states), "the numbers to draw")
     if numbers.shape != (len(states),):
         raise ModelError(f"the numbers have shape {numbers.shape}, but there are {len(states):,} states")
     return numbers
