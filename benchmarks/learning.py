@@ -172,9 +172,10 @@ def other_models():
     rng = np.random.default_rng(0)
     states, actions, successors = 100_000, 10, 20
     pairs = states * actions
-    chances = rng.dirichlet(np.ones(successors), pairs).ravel()
+    probabilities = rng.dirichlet(np.ones(successors), pairs).ravel()
     P = sparse.csr_array(
-        (chances, rng.integers(states, size=len(chances)), np.arange(pairs + 1) * successors), (pairs, states)
+        (probabilities, rng.integers(states, size=len(probabilities)), np.arange(pairs + 1) * successors),
+        (pairs, states),
     )
     garnet = mk.from_pairs(P, rng.random(pairs), *np.divmod(np.arange(pairs), actions), discount=0.95)
     models = {

@@ -114,19 +114,19 @@ def storm_sound(m: Arrays, tol: float = 1e-6, method: str = "TOPOLOGICAL") -> np
     ends = np.flatnonzero(~np.logical_or.reduceat(moves, _first_rows(m)))
     if m.R.max() <= 0:
         return -_checked(m.P, -m.R, _first_rows(m), ends, 'Rmin=? [F "end"]', env)
-    # A reward of 1 for entering one state is the chance of reaching it.
+    # A reward of 1 for entering one state is the probability of reaching it.
     paying = m.R.argmax()
     goal = np.intersect1d(m.P.indices[m.P.indptr[paying] : m.P.indptr[paying + 1]], ends)
     goal = [state for state in goal if np.allclose(m.P[:, [state]].toarray().ravel() * moves, m.R)]
     if not goal:
         return _checked(m.P, m.R, _first_rows(m), ends, 'Rmax=? [F "end"]', env)
-    chances = _checked(m.P, m.R, _first_rows(m), goal, 'Pmax=? [F "end"]', env)
-    chances[goal] = 0.0
-    return chances
+    probabilities = _checked(m.P, m.R, _first_rows(m), goal, 'Pmax=? [F "end"]', env)
+    probabilities[goal] = 0.0
+    return probabilities
 
 
 def _storm(m: Arrays, method: str = "", linear: str = "", precision: float | None = None) -> np.ndarray:
-    """Total reward until a sink entered with chance 1 - gamma, rewards shifted to be >= 0."""
+    """Total reward until a sink entered with probability 1 - gamma, rewards shifted to be >= 0."""
     from stormpy import Rational, environments
 
     L, S = m.P.shape

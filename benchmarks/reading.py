@@ -31,16 +31,16 @@ def make_table(rows, named, shuffled, actions, successors, digits):
     rng = np.random.default_rng(0)
     states = rows // (actions * successors)
     rows = states * actions * successors
-    chances = np.full((states * actions, successors), 1 / successors)
+    probabilities = np.full((states * actions, successors), 1 / successors)
     if digits > 2:
-        chances = rng.dirichlet(np.ones(successors), states * actions)
+        probabilities = rng.dirichlet(np.ones(successors), states * actions)
     names = np.array([f"stock {s // 50} age {s % 50}" for s in range(states)], object) if named else None
     table = pd.DataFrame(
         {
             "state": np.arange(rows) // (actions * successors),
             "action": np.arange(rows) // successors % actions,
             "next_state": rng.integers(states, size=rows),
-            "probability": chances.ravel(),
+            "probability": probabilities.ravel(),
             "reward": rng.normal(size=rows).round(digits),
         }
     )

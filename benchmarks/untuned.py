@@ -67,7 +67,7 @@ def queue(S: int, speeds: int = 6, gamma: float = 0.9999) -> Arrays:
 
 
 def clusters(count: int, size: int, A: int = 4, gamma: float = 0.999, seed: int = 0) -> Arrays:
-    """Random clusters that mix quickly inside, and leak to any other state with chance 0.002."""
+    """Random clusters that mix quickly inside, and leak to any other state with probability 0.002."""
     rng = np.random.default_rng(seed)
     S = count * size
     cols = rng.integers(size, size=(S, A, 6)) + (np.arange(S) // size * size)[:, None, None]

@@ -1,6 +1,6 @@
 """Exact answers for tiny models, by trying every policy in rational arithmetic.
 
-A problem is a list with, for each state, a list of actions `(reward, {next state: chance})`. The next
+A problem is a list with, for each state, a list of actions `(reward, {next state: probability})`. The next
 state `END` ends the episode. Nothing here shares code with the solvers.
 """
 
@@ -9,15 +9,15 @@ from itertools import product
 
 import numpy as np
 
-from mdpkit.model.names import Names
-from mdpkit.model.transitions import from_transitions
+from mdpkit.model.assembly import from_transitions
+from mdpkit.model.spaces import Space
 
 END = -1
 NEARLY_ONE = 1 - Fraction(1, 10**60)
 
 
 def random_problem(seed, rewards=(-3, -1, 0, 0.5, 2), ending=0.15, most_states=5):
-    """Cyclic or disconnected as chance has it, with chances that float64 holds exactly."""
+    """Cyclic or disconnected as chance has it, with probabilities that float64 holds exactly."""
     rng = np.random.default_rng(seed)
     states = int(rng.integers(1, most_states + 1))
     problem = []
@@ -25,9 +25,11 @@ def random_problem(seed, rewards=(-3, -1, 0, 0.5, 2), ending=0.15, most_states=5
         actions = []
         for _ in range(rng.integers(1, 4)):
             moves = {}
-            for chance in [[1.0], [0.5, 0.5], [0.125, 0.875], [0.25, 0.25, 0.5]][rng.choice([0, 0, 1, 2, 3])]:
+            for probability in [[1.0], [0.5, 0.5], [0.125, 0.875], [0.25, 0.25, 0.5]][
+                rng.choice([0, 0, 1, 2, 3])
+            ]:
                 target = END if rng.random() < ending else int(rng.integers(states))
-                moves[target] = moves.get(target, 0.0) + chance
+                moves[target] = moves.get(target, 0.0) + probability
             actions.append((float(rng.choice(rewards)), moves))
         problem.append(actions)
     return problem
@@ -35,16 +37,16 @@ def random_problem(seed, rewards=(-3, -1, 0, 0.5, 2), ending=0.15, most_states=5
 
 def model_of(problem, **settings):
     rows = [
-        (state, action, max(target, 0), chance, reward, target == END)
+        (state, action, max(target, 0), probability, reward, target == END)
         for state, actions in enumerate(problem)
         for action, (reward, moves) in enumerate(actions)
-        for target, chance in moves.items()
+        for target, probability in moves.items()
     ]
     columns = ("state", "action", "next_state", "probability", "reward", "ends")
     arrays = dict(zip(columns, map(np.array, zip(*rows, strict=True)), strict=True))
     arrays.update(probability=arrays["probability"].astype(float), reward=arrays["reward"].astype(float))
-    states = Names.checked(None, len(problem), "state")
-    actions = Names.checked(None, max(map(len, problem)), "action")
+    states = Space.checked(None, len(problem), "state")
+    actions = Space.checked(None, max(map(len, problem)), "action")
     return from_transitions(states, actions, **arrays, **settings)
 
 

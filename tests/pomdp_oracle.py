@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 import mdpkit as mk
-from mdpkit.model.names import Names
-from mdpkit.model.transitions import from_transitions
+from mdpkit.model.assembly import from_transitions
+from mdpkit.model.spaces import Space
 
 
 @dataclass
 class Dense:
-    moves: np.ndarray  # [a, s, s'], without the chance that the episode ends
+    moves: np.ndarray  # [a, s, s'], without the probability that the episode ends
     sensor: np.ndarray  # [a, s', o]
     rewards: np.ndarray  # [a, s]
     discount: float
@@ -44,28 +44,28 @@ class Dense:
 
 
 def sparse_rows(rng, shape):
-    chances = rng.random(shape) * (rng.random(shape) < rng.choice([0.3, 0.6, 1.0]))
-    np.put_along_axis(chances, rng.integers(shape[-1], size=(*shape[:-1], 1)), 0.5, axis=-1)
-    return chances / chances.sum(axis=-1, keepdims=True)
+    probabilities = rng.random(shape) * (rng.random(shape) < rng.choice([0.3, 0.6, 1.0]))
+    np.put_along_axis(probabilities, rng.integers(shape[-1], size=(*shape[:-1], 1)), 0.5, axis=-1)
+    return probabilities / probabilities.sum(axis=-1, keepdims=True)
 
 
 def random_pomdp(seed, discount, ending=0.0, most_states=4):
-    """Each step ends the episode with a chance of from `ending` to twice that."""
+    """Each step ends the episode with a probability of from `ending` to twice that."""
     rng = np.random.default_rng(seed)
     states, actions, observations = rng.integers(2, most_states + 1), *rng.integers(2, 4, size=2)
     stops = ending * (1 + rng.random((actions, states)))
     moves = sparse_rows(rng, (actions, states, states)) * (1 - stops[..., None])
     sensor = sparse_rows(rng, (actions, states, observations))
     rewards = rng.normal(size=(actions, states)).round(2)
-    chances = np.concatenate((moves, stops[..., None]), axis=2)
-    action, state, arrival = np.nonzero(chances)
+    probabilities = np.concatenate((moves, stops[..., None]), axis=2)
+    action, state, arrival = np.nonzero(probabilities)
     hidden = from_transitions(
-        Names(range(states)),
-        Names(range(actions), "action"),
+        Space(range(states)),
+        Space(range(actions), "action"),
         state=state,
         action=action,
         next_state=arrival % states,
-        probability=chances[action, state, arrival],
+        probability=probabilities[action, state, arrival],
         reward=rewards[action, state],
         ends=arrival == states,
         start=sparse_rows(rng, (states,)),

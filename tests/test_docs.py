@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import re
 import shutil
 import sys
@@ -7,6 +8,8 @@ import types
 from pathlib import Path
 
 import pytest
+
+import mdpkit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -32,3 +35,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", mdpkit.__all__)
+def test_the_examples_in_docstrings_run(name, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    thing = getattr(mdpkit, name)
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder(recurse=False).find(thing, name):
+        runner.run(test)
+    assert runner.failures == 0

@@ -1,6 +1,6 @@
 import pytest
 
-from mdpkit.formats import columns, delimited
+from mdpkit.formats.tables import columns, delimited
 
 
 @pytest.fixture(params=["small", "large"])

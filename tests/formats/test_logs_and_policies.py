@@ -98,7 +98,7 @@ def machine(examples):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "chances"),
+    ("name", "text", "probabilities"),
     [
         ("p.csv", "state,action\nworn,replace\n", [1, 0, 0, 1, 1]),
         ("p.csv", "My policy\nState;Decision;Prob\nworn ;run;25%\nworn;repair;0,75\n", [1, 0.25, 0.75, 0, 1]),
@@ -110,9 +110,11 @@ def machine(examples):
         ),
     ],
 )
-def test_policy_files(machine, tmp_path, name, text, chances):
+def test_policy_files(machine, tmp_path, name, text, probabilities):
     (tmp_path / name).write_text(text)
-    assert as_policy(machine, mk.read_policy(tmp_path / name, machine)).probabilities.tolist() == chances
+    assert (
+        as_policy(machine, mk.read_policy(tmp_path / name, machine)).probabilities.tolist() == probabilities
+    )
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".npz"])

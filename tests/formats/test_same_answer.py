@@ -10,7 +10,7 @@ import pytest
 from pyarrow import parquet
 
 import mdpkit as mk
-from mdpkit.formats import delimited
+from mdpkit.formats.tables import delimited
 
 HEADER = "state,action,next_state,probability,reward"
 STATES = ["new", "a b", "007", "7", "#3", "x,y", 'say "hi"', "Größe", "NA"]

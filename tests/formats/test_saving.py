@@ -14,11 +14,12 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
-from mdpkit.formats import npz_kinds
-from mdpkit.formats.atomic import replacing
-from mdpkit.model.names import Names
+from mdpkit.formats import npz
+from mdpkit.formats.disk import replacing
+from mdpkit.model.mdp import Specification
+from mdpkit.model.spaces import Space
 
-# One file for each of THINGS and OUTLINED, never to be rewritten: users have files like these.
+# One file for each of THINGS and UNSTORED, never to be rewritten: users have files like these.
 FIXTURES = Path(__file__).parent / "format-1"
 FORMAT_1 = FIXTURES / "solution.npz"
 
@@ -33,7 +34,7 @@ def assert_same(one, other):
             assert_same(getattr(one, field.name), getattr(other, field.name))
     elif isinstance(one, np.ndarray):
         np.testing.assert_array_equal(one, other, strict=True)
-    elif isinstance(one, list | tuple | Names):
+    elif isinstance(one, list | tuple | Space):
         for pair in zip(one, other, strict=True):
             assert_same(*pair)
     else:
@@ -80,7 +81,7 @@ THINGS = {
     "policy-graph": lambda: mk.solve(mk.worlds.tiger()).policy_graph(),
 }
 # These come back with only the names and settings of their model.
-OUTLINED = {
+UNSTORED = {
     "large-solution": lambda: mk.solve(counter()),
     "large-horizon": lambda: mk.solve(counter(), horizon=3),
 }
@@ -123,21 +124,27 @@ def test_npz_holds_everything_exactly(tmp_path, name):
         assert {member.compress_type for member in archive.zip.infolist()} == {zipfile.ZIP_STORED}
 
 
-@pytest.mark.parametrize("name", OUTLINED)
+@pytest.mark.parametrize("name", UNSTORED)
 def test_a_solution_of_dynamics_is_saved_without_the_functions(tmp_path, name):
-    thing = OUTLINED[name]()
+    thing = UNSTORED[name]()
     mk.save(thing, tmp_path / "thing.npz")
-    assert_same(dataclasses.replace(thing, model=thing.model.outline), mk.load(tmp_path / "thing.npz"))
+    assert_same(
+        dataclasses.replace(thing, model=Specification(**thing.model.settings())),
+        mk.load(tmp_path / "thing.npz"),
+    )
 
 
-@pytest.mark.parametrize("name", THINGS | OUTLINED)
+@pytest.mark.parametrize("name", THINGS | UNSTORED)
 def test_every_kind_of_file_in_format_1_is_still_usable(name):
     assert USES[name](mk.load(FIXTURES / f"{name}.npz"))
 
 
 def test_the_fixtures_hold_every_kind_and_no_module_name():
     indexes = "".join(dict(np.load(path))["mdpkit"].tobytes().decode() for path in FIXTURES.iterdir())
-    assert set(re.findall(r'"record": \["(\w+)", "(\w+)"', indexes)) == set(npz_kinds.KINDS)
+    assert set(re.findall(r'"record": \["(\w+)", "(\w+)"', indexes)) == {
+        *npz.KINDS,
+        *(("result", name) for name in npz.FORMAT_1_CLASSES),
+    }
     assert "mdpkit." not in indexes
 
 
@@ -145,7 +152,7 @@ def test_a_file_outlives_the_move_of_its_class(monkeypatch):
     moved = types.ModuleType("elsewhere")
     moved.Answer = type("Answer", (mk.Solution,), {})
     monkeypatch.setitem(sys.modules, "elsewhere", moved)
-    monkeypatch.setitem(npz_kinds.KINDS, ("result", "Solution"), "elsewhere:Answer")
+    monkeypatch.setitem(npz.KINDS, ("result", "Solution"), "elsewhere:Answer")
     assert type(mk.load(FORMAT_1)) is moved.Answer
 
 
@@ -198,7 +205,7 @@ def edited(index, old, new):
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        ("mdpkit", lambda index: edited(index, b'"format": 1', b'"format": 2'), "format 2"),
+        ("mdpkit", lambda index: edited(index, b'"format": 1', b'"format": 3'), "format 3"),
         ("mdpkit", lambda index: edited(index, b'"Solution"', b'"Request"'), "does not know"),
         ("model.next_states", lambda states: states + 16, "out of range"),
         ("values", lambda values: values[:3], "does not fit"),
@@ -250,7 +257,7 @@ def test_a_model_saved_as_a_table_has_the_same_values(tmp_path, suffix, world):
 
 @pytest.mark.parametrize("copies", [1, 3000])
 def test_names_in_csv_are_no_formulas_and_read_back(tmp_path, monkeypatch, copies):
-    monkeypatch.setattr("mdpkit.formats.writing.LONG_TABLE", 1000)
+    monkeypatch.setattr("mdpkit.formats.tables.writing.LONG_TABLE", 1000)
     hard = ["=1+1", "+a", "-a", "@x", "'=x", "'x", 'a,"b"', "two\nlines", "NA", "007", "# 1", "Größe"]
     names = (
         hard + ["-1"] + [f"{name}_{copy}" for copy in range(1, copies) for name in hard if "\n" not in name]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import mdpkit as mk
-from mdpkit.formats import columns, delimited
+from mdpkit.formats.tables import columns, delimited
 
 HEADER = "state,action,next_state,probability,cost"
 ROWS = [
@@ -184,10 +184,12 @@ def test_names_that_look_the_same_are_the_same(load):
     assert model.states == ["café x"]
 
 
-@pytest.mark.parametrize("chances", [(0.333, 0.333, 0.333), (0.5, 0.4999)])
-def test_rounded_probabilities_are_rescaled_with_a_warning(chances):
+@pytest.mark.parametrize("probabilities", [(0.333, 0.333, 0.333), (0.5, 0.4999)])
+def test_rounded_probabilities_are_rescaled_with_a_warning(probabilities):
     with pytest.warns(mk.ModelWarning, match="rescaled"):
-        model = mk.from_table([("a", "go", "a", chance, 1) for chance in chances], discount=0.5)
+        model = mk.from_table(
+            [("a", "go", "a", probability, 1) for probability in probabilities], discount=0.5
+        )
     assert mk.solve(model).values == pytest.approx([2], abs=1e-6)
 
 

@@ -13,7 +13,7 @@ from mdpkit.jit.cache import Store
 
 PROBE = """
 from mdpkit.jit import kernel
-from mdpkit.model.types import ROUNDOFF
+from mdpkit.model.arrays import ROUNDOFF
 
 @kernel
 def probe(x):
@@ -71,7 +71,7 @@ def test_a_full_disk(probe, tmp_path):
 def test_an_edit_to_any_source_is_seen_even_if_made_while_a_process_runs(probe, tmp_path):
     shutil.copytree(Path(mdpkit.__file__).parent, tmp_path / "mdpkit", ignore=lambda *_: ["__pycache__"])
     old, _ = probe()
-    edit = "print('ROUNDOFF = 0.25', file=open('mdpkit/model/types.py', 'a'), flush=True)"
+    edit = "print('ROUNDOFF = 0.25', file=open('mdpkit/model/arrays.py', 'a'), flush=True)"
     assert probe(f"import probe, time; time.sleep(0.05); {edit}; ")[0] == old
     assert probe() == ["0.25", "0"]
 

@@ -41,7 +41,12 @@ def test_the_fixed_points_are_far_apart():
     ids=lambda item: type(item).__name__,
 )
 def test_control(rule, exact):
-    run = mk.learn(MODEL, rule, explore=mk.EpsilonGreedy(EPSILON), **SETTINGS)
+    run = mk.learn(
+        MODEL,
+        rule,
+        explore=mk.EpsilonGreedy(EPSILON),
+        **SETTINGS | ({"alpha": 1} if type(rule) is mk.ADP else {}),
+    )
     assert run.q == approx(exact, abs=0.04)
 
 

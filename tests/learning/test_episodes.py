@@ -75,14 +75,18 @@ def test_samples_pay_real_rewards_and_not_their_mean():
 
 @pytest.mark.parametrize("short_rows", [0, 1, 12], ids=["even", "padded", "uneven"])
 def test_transitions_come_with_their_chances(short_rows):
-    chances = np.array([0.02, 0.5, 0.08, 0.15, 0.25])
-    rows = [(state, "a", to, chance, to) for state in range(5) for to, chance in enumerate(chances)]
+    probabilities = np.array([0.02, 0.5, 0.08, 0.15, 0.25])
+    rows = [
+        (state, "a", to, probability, to)
+        for state in range(5)
+        for to, probability in enumerate(probabilities)
+    ]
     rows += [(0, f"b{n}", 1, 1, -1) for n in range(short_rows)]
     rows += [(1, f"b{n}", 1, 1, -1) for n in range(short_rows)]
     model = table(*rows, discount=0.5)
     run = mk.learn(model, mk.TD(), policy="a", alpha=mk.Decay(), steps=200_000, paths=True, seed=0)
     reached = np.array(list(model.states))[run.path_states]
-    assert np.bincount(reached) / run.steps == approx(chances, abs=0.004)
+    assert np.bincount(reached) / run.steps == approx(probabilities, abs=0.004)
     assert np.array_equal(run.path_rewards, reached)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.learning.comparing import SETTINGS
+from mdpkit.learning.compare import SETTINGS
 from mdpkit.learning.settings import RULES
 
 RNG = np.random.default_rng(0)

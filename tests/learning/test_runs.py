@@ -11,8 +11,7 @@ from pytest import approx
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.learning.notation import from_text
-from mdpkit.learning.settings import RULES
+from mdpkit.learning.settings import RULES, from_text
 
 MODEL = mk.worlds.hazard()
 EVERY_RULE = [rule(MODEL) if rule is mk.GreedyTD else rule() for rule in RULES]
@@ -220,7 +219,7 @@ def test_a_damaged_checkpoint_is_refused(rule):
         ({"gamma": 0.9}, "did you mean 'discount'"),
         ({"n_episodes": 5}, "did you mean 'episodes'"),
         ({"progress": True}, "a function"),
-        ({"initial": mk.solve(mk.from_arrays([[[1.0]]], [[1.0]], discount=0.5))}, "none of these states"),
+        ({"initial": mk.solve(mk.from_arrays([[[1.0]]], [[1.0]], discount=0.5))}, "has no state"),
         ({"world": mk.Learner(MODEL).result(), "resume": mk.Learner(MODEL).result()}, "two runs"),
         ({"explore": 0.1}, "like mk.EpsilonGreedy"),
         ({"explore": mk.EpsilonGreedy(1.5)}, "epsilon is 1.5"),

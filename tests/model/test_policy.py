@@ -37,21 +37,22 @@ def corridor(state_names=("a", "b", "c", "end")):
     ],
 )
 def test_ways_to_write_one_policy(policy):
-    chances = as_policy(corridor(), policy).probabilities
-    assert chances.tolist() == [0, 1, 1, 0, 1, 1]
+    probabilities = as_policy(corridor(), policy).probabilities
+    assert probabilities.tolist() == [0, 1, 1, 0, 1, 1]
     assert as_policy(corridor(), policy).pairs.tolist() == [1, 2, 4, 5]
 
 
 def test_stochastic_policies():
     rounded = {"a": {"left": 0.4999, "right": 0.4999}, "b": {"right": 0.5, "jump": 0.5}}
     for policy in ("uniform", rounded):
-        chances = as_policy(corridor(), policy).probabilities
-        assert chances.tolist() == [0.5, 0.5, 0.5, 0.5, 1, 1]
+        probabilities = as_policy(corridor(), policy).probabilities
+        assert probabilities.tolist() == [0.5, 0.5, 0.5, 0.5, 1, 1]
         assert as_policy(corridor(), policy).pairs is None
 
 
 def test_another_models_solution_goes_by_names():
-    other = mk.evaluate(corridor(("b", "a", "c", "end")).with_discount(0.5), np.array([2, 0, 1, -1]))
+    rows = [("b", "jump", "end", 1, 0), ("a", "left", "a", 1, 0), ("c", "right", "end", 1, 0)]
+    other = mk.solve(mk.from_table(rows, terminal=["end"], discount=0.5))
     assert as_policy(corridor(), other).probabilities.tolist() == [1, 0, 0, 1, 1, 1]
 
 

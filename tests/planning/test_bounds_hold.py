@@ -5,8 +5,7 @@ import pytest
 from oracle import NEARLY_ONE, distance
 
 import mdpkit as mk
-from mdpkit.planning import average, improvement
-from mdpkit.planning.driver import drive
+from mdpkit.planning.fast import iteration
 
 SERIES_ERROR = 1e-40  # of taking a discount near 1 for 1
 
@@ -14,7 +13,7 @@ SERIES_ERROR = 1e-40  # of taking a discount near 1 for 1
 @pytest.fixture(params=["elimination first", "sweeps first"], autouse=True)
 def either_path(request, monkeypatch):
     if request.param == "sweeps first":
-        monkeypatch.setattr(improvement, "TINY_MODEL", 0)
+        monkeypatch.setattr(iteration, "TINY_MODEL", 0)
 
 
 @pytest.mark.parametrize("discount", [0, 0.3, 0.9, 0.999, 1 - 1e-7])
@@ -69,7 +68,7 @@ def test_total(rewards):
 def test_average(rewards, ending):
     for seed in range(60):
         problem = oracle.random_problem(seed, rewards, ending, most_states=4)
-        solution = drive(average.stages(oracle.model_of(problem)))
+        solution = mk.solve(oracle.model_of(problem), criterion="average")
         best_gain, _ = oracle.gain_and_bias(oracle.best_values(problem, NEARLY_ONE))
         assert solution.converged
         assert distance(solution.gain, best_gain) <= solution.error_bound <= 1e-6

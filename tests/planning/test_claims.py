@@ -39,7 +39,7 @@ def test_the_gain_of_a_chain_with_two_wells(n, ridge, drift):
 def test_a_chain_with_wells_that_is_too_large_to_settle_is_never_wrong():
     model, gain = birth_and_death(np.where(np.arange(100) < 55, 0.3, 0.7))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(mk.NotConverged) as stop:
-        patch.setattr("mdpkit.planning.undiscounted.exact.MOST_TRANSITIONS", 0)
+        patch.setattr("mdpkit.planning.fast.precise.MAX_EXACT_TRANSITIONS", 0)
         mk.solve(model, criterion="average")
     assert abs(stop.value.solution.gain[0] - gain) <= stop.value.solution.error_bound
 

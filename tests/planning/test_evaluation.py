@@ -18,8 +18,8 @@ def mixed(problem, seed):
         reward, moves = Fraction(0), {}
         for count, (paid, outcomes) in zip(eighths, actions, strict=True):
             reward += Fraction(count, 8) * Fraction(paid)
-            for target, chance in outcomes.items():
-                moves[target] = moves.get(target, 0) + Fraction(count, 8) * Fraction(chance)
+            for target, probability in outcomes.items():
+                moves[target] = moves.get(target, 0) + Fraction(count, 8) * Fraction(probability)
         chain.append([(reward, moves)])
     return policy, chain
 
@@ -87,7 +87,9 @@ def test_visits_on_a_large_slowly_mixing_chain():
 
 def test_visits_when_iteration_stalls(monkeypatch):
     expected = mk.expected_visits(mk.worlds.hazard(), "uniform")
-    monkeypatch.setattr("mdpkit.planning.visits.PolicyEquations.solve", lambda self, graph, b, reduction: b)
+    monkeypatch.setattr(
+        "mdpkit.planning.occupancy.PolicyEquations.solve", lambda self, graph, discount, b, reduction: b
+    )
     assert mk.expected_visits(mk.worlds.hazard(), "uniform") == approx(expected)
 
 

@@ -8,7 +8,7 @@ from oracle import END, distance, model_of, policies, random_problem
 from pytest import approx
 
 import mdpkit as mk
-from mdpkit.planning import horizon
+from mdpkit.planning import backward_induction
 
 # Stay and earn 1 a step, or cash in for 2.5: which is better depends on the steps left.
 CASH_IN = [[(1, {0: 1}), (2.5, {END: 1})]]
@@ -44,7 +44,7 @@ def test_against_every_plan(seed):
 
 @pytest.mark.parametrize("worth_keeping", [0, 100])
 def test_later_steps(monkeypatch, worth_keeping, both_ways):
-    monkeypatch.setattr(horizon, "WORTH_KEEPING", worth_keeping)
+    monkeypatch.setattr(backward_induction, "WORTH_KEEPING", worth_keeping)
     solution = mk.solve(model_of(CASH_IN), horizon=3)
     assert [solution.at(step).value(0) for step in range(3)] == [4.5, 3.5, 2.5]
     assert [solution.at(step).optimal_actions(0) for step in range(3)] == [[0], [0], [1]]

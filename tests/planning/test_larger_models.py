@@ -10,19 +10,26 @@ from scipy.sparse.linalg import spsolve
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.planning.backup import Bellman
 
 MODELS = {
-    "leads and packing": lambda: workloads.garnet(1_500, A=10),
+    "action elimination": lambda: workloads.garnet(1_500, A=10),
     "full rows": lambda: workloads.dense(90),
-    "wavefront": lambda: workloads.maze(70),
-    "shared rows": lambda: workloads.savings(60),
+    "wavefront": lambda: workloads.maze(90),
+    "post-decision states": lambda: workloads.savings(60),
     "banded": lambda: untuned.shuffled(workloads.inventory(300)),
     "multigrid": lambda: workloads.tandem(110),
     "ring": lambda: workloads.ring(3_000),
     "slow mode": lambda: untuned.clusters(6, 200),
     "prizes": lambda: untuned.room((80, 80), gamma=0.9999),
     "lake": lambda: untuned.lake(90),
+}
+MUST_RUN = {
+    "full rows": "sweeps",
+    "banded": "elimination",
+    "ring": "elimination",
+    "slow mode": "sweeps",
+    "prizes": "wavefront",
+    "lake": "sweeps",
 }
 
 
@@ -45,12 +52,14 @@ def check_discounted(m):
     assert solution.converged
     assert np.abs(earned - solution.values).max() <= solution.error_bound + 1e-12 * np.abs(earned).max()
     assert (backed_up(m, earned) - earned).max() <= 2 * solution.error_bound + 1e-12 * np.abs(earned).max()
+    return solution
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_discounted(name):
     with forced("compiled"):
-        check_discounted(MODELS[name]())
+        methods = check_discounted(MODELS[name]()).stats["methods"]
+    assert MUST_RUN.get(name, name) in methods
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -60,18 +69,17 @@ def test_discounted_without_the_compiler(shuffle):
         check_discounted(untuned.shuffled(m) if shuffle else m)
 
 
-@pytest.mark.parametrize("name", ["leads and packing", "shared rows"])
-def test_shortcuts_change_no_backup(name):
+@pytest.mark.parametrize("name", ["action elimination", "post-decision states"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_shortcuts_change_no_backup(name, sign):
     m = MODELS[name]()
-    bellman, values = Bellman(model_of(m).rows, m.gamma, can_end=False), np.zeros(m.P.shape[1])
-    choices, rng = np.zeros(len(values), np.uint32), np.random.default_rng(0)
+    model = mk.from_pairs(m.P, sign * m.R, m.s, m.a, discount=m.gamma, minimize=sign < 0)
+    T, values, rng = mk.BellmanOperator(model), np.zeros(m.P.shape[1]), np.random.default_rng(0)
     for step in range(40):
-        out = np.empty_like(values)
-        bellman.backup(values, out, choices)
-        assert out == pytest.approx(backed_up(m, values), abs=1e-12)
-        bellman.follow(values, values := np.empty_like(out), choices)
-        assert values == pytest.approx(out, abs=1e-12)
-        values += rng.normal(size=len(values)) * (step % 7 == 0)
+        backup = T.apply(values)
+        assert sign * backup.values == pytest.approx(backed_up(m, sign * values), abs=1e-12)
+        assert T.apply_policy(backup.policy, values).values == pytest.approx(backup.values, abs=1e-12)
+        values = backup.values + rng.normal(size=len(values)) * (step % 7 == 0)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +107,7 @@ def test_total(make):
 
 
 @pytest.mark.parametrize(
-    "name", ["leads and packing", "shared rows", "banded", "multigrid", "ring", "prizes"]
+    "name", ["action elimination", "post-decision states", "banded", "multigrid", "ring", "prizes"]
 )
 def test_average(name):
     m = MODELS[name]()._replace(gamma=1.0)

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import sparse
 
 import mdpkit as mk
-from mdpkit.planning.textbook import running
+from mdpkit.planning import step_log
 
 METHODS = {
     "value": mk.ValueIteration(),
@@ -157,7 +157,7 @@ def test_no_silent_cap(monkeypatch):
     model = model_of([[(1000, {1: 1}), (0, {2: 1})], [(0, {1: 1})], [(2, {2: 1})]], discount=0.999)
     solution = mk.solve(model, mk.ValueIteration(), tol=0.01)
     assert (solution.action(0), solution.value(0)) == (1, approx(1998, abs=0.01))
-    monkeypatch.setattr(running, "MOST_SWEEPS", 100)
+    monkeypatch.setattr(step_log, "MAX_SWEEPS", 100)
     for method in (mk.ValueIteration(), mk.PolicyIteration(1e-6)):
         with pytest.raises(mk.NotConverged, match="after 100 sweeps") as failure:
             mk.solve(model, method)
@@ -213,8 +213,10 @@ def test_a_first_policy_that_never_ends_is_repaired_aloud():
 def test_policy_iteration_on_a_large_random_model(branching):
     rng, states = np.random.default_rng(0), 15_000
     entries = 2 * states * branching
-    chances = rng.dirichlet(np.ones(branching), 2 * states).ravel()
-    P = sparse.csr_array((chances, rng.integers(states, size=entries), np.arange(0, entries + 1, branching)))
+    probabilities = rng.dirichlet(np.ones(branching), 2 * states).ravel()
+    P = sparse.csr_array(
+        (probabilities, rng.integers(states, size=entries), np.arange(0, entries + 1, branching))
+    )
     R = rng.normal(size=2 * states)
     model = mk.from_pairs(P, R, *np.divmod(np.arange(2 * states), 2), discount=0.99)
     values = mk.solve(model, mk.PolicyIteration()).values
@@ -301,7 +303,7 @@ def test_ties_are_judged_by_the_size_of_each_states_numbers():
         (lambda m: mk.ValueIteration(max_sweeps=2.5), "max_sweeps is 2.5"),
         (lambda m: mk.PolicyIteration(threshold=0), "threshold is 0"),
         (lambda m: mk.ModifiedPolicyIteration(sweeps=0), "sweeps is 0"),
-        (lambda m: mk.solve(m, "vi"), "mk.ValueIteration"),
+        (lambda m: mk.solve(m, "howard"), "choose from value-iteration"),
         (lambda m: mk.solve(m, mk.ValueIteration(), tol=0), "tol is 0"),
         (lambda m: mk.solve(m, mk.ValueIteration(), horizon=3), "backward induction"),
         (lambda m: mk.solve(m, criterion="mean"), "'mean'"),

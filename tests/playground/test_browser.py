@@ -181,7 +181,7 @@ def test_painting_and_sharing(visit, address, tmp_path):
     shows(page, "optimal", mk.solve(world))
     press(page, "Episode")
 
-    press(page, "Share")
+    press(page, "Partition")
     expect(page.get_by_role("dialog")).to_be_visible()
     with page.expect_download() as download:
         press(page, "Download world file")
@@ -253,7 +253,7 @@ def test_the_tiger(visit, address):
     expect(page.locator(".history li")).to_have_count(2)
     heard = re.findall(r"hear-\w+", page.locator(".history").inner_text())
     belief, solution = tiger.filter(("listen", side) for side in heard)[-1], mk.solve(tiger, tol=1e-3)
-    expect(page.locator("#belief b")).to_have_text([f"{chance:.2%}" for chance in belief])
+    expect(page.locator("#belief b")).to_have_text([f"{probability:.2%}" for probability in belief])
     values = list(map(number, page.locator("#values b").all_inner_texts()))
     assert values == pytest.approx(list(solution.q_values(belief).values()), abs=0.01)
     expect(page.locator("#vectors .thin")).to_have_count(len(solution.vectors))

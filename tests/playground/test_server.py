@@ -135,7 +135,7 @@ def test_the_world_file_loads_as_the_same_world(client, scene, tmp_path):
 
 def test_a_full_store_refuses_until_a_scene_is_closed_or_idle(monkeypatch):
     scenes = store.Store()
-    keys = [scenes.reserve() for _ in range(store.MOST_SCENES)]
+    keys = [scenes.reserve() for _ in range(store.MAX_SCENES)]
     with pytest.raises(HTTPException, match="close a tab"):
         scenes.reserve()
     scenes.close(keys.pop())

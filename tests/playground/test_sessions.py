@@ -225,9 +225,9 @@ def test_a_request_does_a_slice_of_a_long_run(monkeypatch):
 
 
 def test_runs_history_and_scripts_are_bounded(monkeypatch):
-    monkeypatch.setattr(learning, "MOST_EPISODES", 30)
-    monkeypatch.setattr(planning, "MOST_SWEEPS", 30)
-    monkeypatch.setattr(session, "MOST_MOMENTS", 10)
+    monkeypatch.setattr(learning, "MAX_EPISODES", 30)
+    monkeypatch.setattr(planning, "MAX_SWEEPS", 30)
+    monkeypatch.setattr(session, "MAX_MOMENTS", 10)
     monkeypatch.setattr(session, "LONGEST_SCRIPT", 20)
     diverging = Tab(mode="plan", grid={"step_reward": 1})
     assert diverging.move("sweep", 100)["stopped"] == "Stopped at the limit of 30 sweeps"

@@ -6,7 +6,7 @@ from pomdp_oracle import random_pomdp
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.pomdp import point_based, policy_graph
+from mdpkit.pomdp import hsvi, policy_graph
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +26,10 @@ def test_the_simulated_return_agrees_with_the_value(seed, horizon):
 @pytest.mark.parametrize("turns", [40, 60, 80])
 def test_every_vector_that_the_policy_uses_is_backed_by_those_that_follow(turns):
     model = mk.with_wall_sensor(mk.worlds.hazard(discount=0.9), error=0.05)
-    *_, stage = islice(point_based.stages(model), turns)
+    *_, iterate = islice(hsvi.iterates(model), turns)
     solution, result = (
-        stage.solution(),
-        mk.simulate(model, stage.solution(), episodes=10, max_steps=15, seed=0),
+        iterate.solution(),
+        mk.simulate(model, iterate.solution(), episodes=10, max_steps=15, seed=0),
     )
     for belief in np.vstack([result.path(episode).beliefs for episode in range(10)]):
         assert solution.q_values(belief)[solution.action(belief)] >= solution.value(belief) - 1e-6
@@ -83,7 +83,7 @@ def test_a_horizons_policy_graph_earns_its_value(seed):
 
 def test_too_many_beliefs_give_a_node_for_each_vector(solved_tiger, monkeypatch):
     exact = solved_tiger.policy_graph()
-    monkeypatch.setattr(policy_graph, "MOST_BELIEFS", 2)
+    monkeypatch.setattr(policy_graph, "MAX_BELIEFS", 2)
     graph = solved_tiger.policy_graph()
     assert not graph.exact and np.array_equal(graph.edges, exact.edges)
 

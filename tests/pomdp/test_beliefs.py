@@ -111,6 +111,6 @@ def test_every_action_must_be_available_everywhere(examples):
 
 def test_the_wall_sensor_reads_the_cell_arrived_in():
     model = mk.with_wall_sensor(mk.worlds.walker(slip=0), error=0.1)
-    chances = dict(zip(model.observations, model.observation_chances("1,1", "up"), strict=True))
-    assert chances["right-left"] == pytest.approx(0.9**4)
-    assert chances["none"] == pytest.approx(0.9**2 * 0.1**2)
+    probabilities = dict(zip(model.observations, model.observation_chances("1,1", "up"), strict=True))
+    assert probabilities["right-left"] == pytest.approx(0.9**4)
+    assert probabilities["none"] == pytest.approx(0.9**2 * 0.1**2)

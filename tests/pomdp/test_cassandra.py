@@ -7,10 +7,10 @@ import pytest
 from pomdp_oracle import random_pomdp, sparse_rows
 
 import mdpkit as mk
-from mdpkit.formats import cassandra_parser
-from mdpkit.formats.cassandra import from_text
-from mdpkit.formats.cassandra_writer import lines
-from mdpkit.model.ragged import owners
+from mdpkit.formats.cassandra import parser
+from mdpkit.formats.cassandra.reader import from_text
+from mdpkit.formats.cassandra.writer import lines
+from mdpkit.model.arrays import owners
 
 HEADER = "discount: 0.9\nstates: left right\nactions: stay go\nobservations: dark light\n"
 PLAIN = HEADER + "T: * identity\nO: * uniform\n"
@@ -39,10 +39,10 @@ def dense(model):
     mdp = model.mdp
     actions, states, observations = map(len, (model.actions, model.states, model.observations))
     sensor = np.zeros((actions * states, observations))
-    sensor[owners(model.first_signal), model.signals] = model.signal_chances
+    sensor[owners(model.first_observed), model.observed] = model.observed_probabilities
     sensor = sensor.reshape(actions, states, observations)
     moves, paid = np.zeros((actions, states, states)), np.zeros((actions, states, states, observations))
-    by_signal = iter(() if model.signal_rewards is None else model.signal_rewards)
+    by_signal = iter(() if model.observed_rewards is None else model.observed_rewards)
     for entry, pair in enumerate(owners(mdp.first_transition)):
         cell = mdp.pair_actions[pair], mdp.pair_states[pair], mdp.next_states[entry]
         moves[cell] += mdp.probabilities[entry]
@@ -81,8 +81,8 @@ def random_file(seed):
             write(letter, indices, rng.integers(-2, 3, shape[depth:]) / 2)
         elif depth == 3:
             write(letter, [*indices[:2], "*"], 0.0)
-            for column, chance in enumerate(sparse_rows(rng, shape[2:])):
-                write(letter, [*indices[:2], column], chance)
+            for column, probability in enumerate(sparse_rows(rng, shape[2:])):
+                write(letter, [*indices[:2], column], probability)
         elif rng.random() < 0.3:
             write(letter, indices, 1 / shape[2], "uniform")
         elif letter == "T" and depth == 1 and rng.random() < 0.5:
@@ -94,14 +94,14 @@ def random_file(seed):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_later_entries_overwrite_and_writing_gives_the_model_back(seed, monkeypatch):
-    monkeypatch.setattr(cassandra_parser, "BLOCK", 50)
+    monkeypatch.setattr(parser, "BLOCK", 50)
     text, tables = random_file(seed)
     model = from_text(text)
     moves, sensor, paid = dense(model)
-    chances = tables["T"][..., None] * tables["O"][:, None]
+    probabilities = tables["T"][..., None] * tables["O"][:, None]
     assert moves == pytest.approx(tables["T"]) and sensor == pytest.approx(tables["O"])
-    np.testing.assert_array_equal(paid, tables["R"] * (chances > 0))
-    assert model.rewards == pytest.approx((chances * tables["R"]).sum(axis=(2, 3)))
+    np.testing.assert_array_equal(paid, tables["R"] * (probabilities > 0))
+    assert model.rewards == pytest.approx((probabilities * tables["R"]).sum(axis=(2, 3)))
     assert_same(from_text("".join(lines(model))), model)
 
 
@@ -187,7 +187,7 @@ def test_samples_pay_the_reward_of_the_observation():
 
 
 @pytest.mark.parametrize(
-    ("states", "start", "chances"),
+    ("states", "start", "probabilities"),
     [
         ("a b c", "", [1 / 3] * 3),
         ("a b c", "start: uniform", [1 / 3] * 3),
@@ -203,10 +203,12 @@ def test_samples_pay_the_reward_of_the_observation():
         ("T start R", "start: R", [0, 0, 1]),
     ],
 )
-def test_starts(states, start, chances):
+def test_starts(states, start, probabilities):
     model = from_text(f"states: {states}\nactions: 1\n{start}\nT: * : * reset")
-    assert model.start == pytest.approx(chances)
-    assert model.probabilities[: model.longest_row] == pytest.approx([chance for chance in chances if chance])
+    assert model.start == pytest.approx(probabilities)
+    assert model.probabilities[: model.longest_row] == pytest.approx(
+        [probability for probability in probabilities if probability]
+    )
 
 
 def test_an_mdps_rewards_in_every_form():
@@ -290,7 +292,7 @@ def test_wildcards_stay_sparse():
         "states: 30000 actions: 3 observations: 500 "
         "T: * : * : * 0 T: * identity O: * : * : 7 1 R: * : * : * : * 2"
     )
-    assert len(model.mdp.next_states) == len(model.signals) == 90_000 and (model.rewards == 2).all()
+    assert len(model.mdp.next_states) == len(model.observed) == 90_000 and (model.rewards == 2).all()
 
 
 PARTS = [":", "*", "#", "\n", "0", "1", "-1", "0.5", "1e999", "nan", "99999999999999999999", "²"]

@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 
 import mdpkit as mk
-from mdpkit.pomdp import point_based
+from mdpkit.pomdp import hsvi
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpkit.ModelWarning")
 
@@ -41,8 +41,8 @@ def test_bounds_overlap_sarsops_and_the_policy_earns_them(shared, reference, nam
     model, sarsop = mk.load(shared / "pomdp" / f"{name}.pomdp"), recorded(reference, name)["sarsop"]
     goal = max(sarsop["upper"] - sarsop["lower"], 1e-3)
     # Turns are counted in work, not time: these are a few seconds' worth.
-    stage = next(stage for stage in islice(point_based.stages(model), 1500) if stage.error_bound <= goal)
-    solution, slack = stage.solution(), 1e-5 * abs(sarsop["upper"])
+    iterate = next(iterate for iterate in islice(hsvi.iterates(model), 1500) if iterate.error_bound <= goal)
+    solution, slack = iterate.solution(), 1e-5 * abs(sarsop["upper"])
     assert solution.lower <= sarsop["upper"] + slack and sarsop["lower"] <= solution.upper + slack
     steps = math.ceil(math.log(1e-4) / math.log(model.discount))
     result = mk.simulate(model, solution, episodes=200_000 // steps, max_steps=steps, seed=0, paths=False)

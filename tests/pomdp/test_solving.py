@@ -7,7 +7,7 @@ from pomdp_oracle import random_pomdp
 from scipy.optimize import linprog
 
 import mdpkit as mk
-from mdpkit.pomdp import exact, informed, point_based, pruning, solving
+from mdpkit.pomdp import hsvi, incremental_pruning, informed, pruning, solving
 from mdpkit.pomdp.baselines import qmdp_vectors
 from mdpkit.pomdp.simplex import maximise, room_for_program
 
@@ -34,14 +34,14 @@ def test_a_horizon_is_solved_exactly_at_every_belief(seed):
 def test_an_unfinished_horizon_still_has_true_bounds(seed):
     dense = random_pomdp(seed, discount=1.0)
     truth = dense.value(dense.model.start, 4)
-    for stage in islice(exact.stages(dense.model, 4), 0, 40, 8):
-        solution = stage.solution()
+    for iterate in islice(incremental_pruning.iterates(dense.model, 4), 0, 40, 8):
+        solution = iterate.solution()
         assert solution.lower <= truth <= solution.upper
         assert dense.sign * solution.value() <= dense.sign * truth + 1e-9
 
 
 def test_vectors_that_outgrow_memory_end_the_exact_steps(monkeypatch):
-    monkeypatch.setattr(exact, "MOST_NUMBERS", 100)
+    monkeypatch.setattr(incremental_pruning, "MAX_NUMBERS", 100)
     solution = mk.solve(classic_tiger(), horizon=10)
     assert not solution.converged
     assert solution.lower <= 6.693368432 <= solution.upper
@@ -59,10 +59,11 @@ def test_both_bounds_hold_at_every_moment_and_meet(seed):
     dense = random_pomdp(seed, discount, ending, most_states=3)
     tail = (discount * (1 - ending)) ** 32 * 10
     reference = mk.solve(dense.model, horizon=32, tol=1e-4)
-    for stage in point_based.stages(dense.model, 1e-5):
-        low, high = sorted((dense.sign * stage.lower, dense.sign * stage.upper))
+    for iterate in hsvi.iterates(dense.model, 1e-5):
+        bounds = iterate.solution.__self__  # without the work of making each solution
+        low, high = sorted((dense.sign * bounds.lower, dense.sign * bounds.upper))
         assert low <= reference.upper + tail and reference.lower - tail <= high
-    solution = stage.solution()
+    solution = iterate.solution()
     assert solution.converged and solution.error_bound <= 1e-5
     assert solution.value() == pytest.approx(solution.upper if dense.sign < 0 else solution.lower, abs=1e-9)
     if (graph := solution.policy_graph()).exact:
@@ -83,7 +84,7 @@ def test_informed_bounds_fall_and_stay_above_the_value(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_bounds_hold_on_more_states_than_the_linear_program_takes(seed, monkeypatch):
-    monkeypatch.setattr(point_based, "WORK_BEFORE_TIGHTER_BOUND", 1)
+    monkeypatch.setattr(hsvi, "WORK_BEFORE_TIGHTER_BOUND", 1)
     dense = random_pomdp(seed, 0.1, most_states=30)
     solution = mk.solve(dense.model, tol=1e-7)
     truth = dense.value(dense.model.start, 5)
@@ -154,7 +155,7 @@ def test_the_default_limit_tells_what_gap_is_left(monkeypatch, caplog):
 def test_running_out_of_memory_or_digits_ends_the_search(monkeypatch):
     solution = mk.solve(mk.worlds.tiger(), tol=1e-30, time_limit=np.inf)
     assert not solution.converged and solution.error_bound < 1e-7
-    monkeypatch.setattr(point_based, "MOST_BYTES", 0)
+    monkeypatch.setattr(hsvi, "MAX_BYTES", 0)
     assert not mk.solve(classic_tiger(), time_limit=np.inf).converged
 
 

@@ -10,7 +10,7 @@ import pytest
 from mpi4py import MPI
 
 import mdpkit as mk
-from mdpkit.scale.team import Ranks
+from mdpkit.distributed.communicator import MPICommunicator
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import oracle
@@ -61,6 +61,36 @@ def agreement():
     assert not mk.solve(share, time_limit=0 if LAST else 1000).converged
 
 
+def average():
+    queues = mk.queueing_network(4)
+    exact = mk.solve(queues, criterion="average")
+    for options in ({"store": False}, {"store": True}, {"checkpoint": "gain"}, {"initial_values": exact}):
+        solution = mk.solve(queues, criterion="average", comm=COMM, **options)
+        assert (
+            solution.converged
+            and np.abs(solution.gain - exact.gain).max() <= solution.error_bound + exact.error_bound
+        )
+        assert solution.values == pytest.approx(
+            mk.evaluate(queues, solution, criterion="average").values, abs=1e-4
+        )
+    assert mk.solve(queues, criterion="average", comm=COMM, checkpoint="gain").iterations <= 2
+
+    answered = 0
+    for seed in range(40):  # periodic, multichain and ending models among them
+        model = oracle.model_of(oracle.random_problem(seed, ending=0.1 * (seed % 2)))
+        exact = mk.solve(model, criterion="average")
+        if np.ptp(exact.gain) > 1e-6:
+            with pytest.raises(mk.ModelError, match="gain varies by state"):
+                mk.solve(model, criterion="average", comm=COMM)
+        else:
+            solution, answered = mk.solve(model, criterion="average", comm=COMM), answered + 1
+            assert solution.gain == pytest.approx(exact.gain, abs=2e-6)
+            assert solution.values == pytest.approx(
+                mk.evaluate(model, solution, criterion="average").values, abs=1e-5
+            )
+    assert 10 < answered < 40
+
+
 def failures():
     def step(state, action, event):
         return state + (state == 29), 1.0
@@ -84,7 +114,7 @@ def failures():
     with pytest.raises(mk.NotConverged) as refusal:
         mk.solve(grid, comm=COMM, tol=1e-20)
     assert refusal.value.solution.values == pytest.approx(mk.solve(grid).values)
-    with pytest.raises(mk.Interrupted) as stop, Ranks(COMM).together():  # nested, as in the command
+    with pytest.raises(mk.Interrupted) as stop, MPICommunicator(COMM).together():  # nested, as in the command
         mk.solve(grid, comm=COMM, progress=lambda _: LAST and os.kill(os.getpid(), signal.SIGINT))
     assert stop.value.solution.iterations == 1 and stop.value.solution.model is grid
     check_agrees(mk.solve(grid, comm=COMM), mk.solve(grid))  # the communicator is still usable

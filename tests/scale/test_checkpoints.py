@@ -7,6 +7,7 @@ import pytest
 
 import mdpkit as mk
 from mdpkit.cli.main import main
+from mdpkit.planning.fast.iteration import InexactPolicyIteration
 
 KILLED_WHILE_SAVING = """
 import os, sys
@@ -56,9 +57,7 @@ def test_resuming_after_a_limit_whether_stored_or_not(queues, tmp_path, store):
 
 
 def test_interrupting_saves_the_latest_round(queues, tmp_path, monkeypatch):
-    from mdpkit.scale.sweeps import SweepingImprover
-
-    rounds, improved = [], SweepingImprover.improved
+    rounds, improved = [], InexactPolicyIteration.improved
 
     def interrupting(*arguments):
         rounds.append(1)
@@ -66,7 +65,7 @@ def test_interrupting_saves_the_latest_round(queues, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return improved(*arguments)
 
-    monkeypatch.setattr(SweepingImprover, "improved", interrupting)
+    monkeypatch.setattr(InexactPolicyIteration, "improved", interrupting)
     with pytest.raises(mk.Interrupted) as stop:
         mk.solve(queues, store=False, checkpoint=tmp_path / "progress")
     assert stop.value.solution.model is queues

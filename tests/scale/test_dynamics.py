@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import mdpkit as mk
-from mdpkit.scale import building, memory, simulating, solving
+from mdpkit.model import storing
+from mdpkit.simulation import side_by_side
 
 WEAR = [0.5, 0.3, 0.2]
 
@@ -108,35 +109,35 @@ def test_other_solvers_store_the_model_or_refuse(machine, queues):
     assert mk.greedy_policy(total.model, total.values).tolist() == total.policy.tolist()
     average = mk.solve(queues, criterion="average")
     assert average.gain == pytest.approx(mk.solve(queues.with_discount(1 - 1e-7)).values * 1e-7, rel=1e-4)
-    for model, options in [(machine.with_discount(1), {}), (queues, {"criterion": "average"})]:
+    for model, method in [(machine.with_discount(1), None), (queues, mk.ValueIteration())]:
         with pytest.raises(mk.ModelError, match="not available for a model that is not stored"):
-            mk.solve(model, store=False, **options)
+            mk.solve(model, method, store=False)
 
 
 def test_the_choice_to_store_follows_the_free_memory(queues, monkeypatch):
-    built, build = [], building.build
-    monkeypatch.setattr(building, "build", lambda *arguments: built.append(1) or build(*arguments))
+    built, build = [], storing.build
+    monkeypatch.setattr(storing, "build", lambda *arguments: built.append(1) or build(*arguments))
     stored = mk.solve(queues)
-    monkeypatch.setattr(solving, "available_memory", lambda: queues.estimate().bytes)
+    monkeypatch.setattr(storing, "available_memory", lambda: queues.estimate().bytes)
     unstored = mk.solve(queues)
     assert built == [1]
     assert np.abs(stored.values - unstored.values).max() <= stored.error_bound + unstored.error_bound
-    monkeypatch.setattr(building, "available_memory", lambda: 1000)
+    monkeypatch.setattr(storing, "available_memory", lambda: 1000)
     with pytest.raises(mk.ModelError, match="would take about"):
         mk.solve(queues, store=True)
 
 
 def test_a_containers_memory_limit_counts(monkeypatch):
-    monkeypatch.setattr(memory, "_group_limits", lambda: [10**15, 1000])
-    assert memory.available_memory() == 0
+    monkeypatch.setattr(storing, "_group_limits", lambda: [10**15, 1000])
+    assert storing.available_memory() == 0
 
 
 def test_building_in_many_blocks_from_a_poor_estimate(queues, monkeypatch):
     whole = queues.stored()
     assert queues.estimate().pairs == len(whole.rewards)
-    monkeypatch.setattr(building, "BLOCK_WORK", 70)
-    monkeypatch.setattr(building, "estimate", lambda *_: building.Estimate(256, 1, 1, 1))
-    for name in building.Block._fields:
+    monkeypatch.setattr(storing, "BLOCK_WORK", 70)
+    monkeypatch.setattr(storing, "estimate", lambda *_: storing.Size(256, 1, 1, 1))
+    for name in storing.TransitionBlock._fields:
         assert np.array_equal(getattr(queues.in_memory(exact=True), name), getattr(whole, name))
     assert mk.solve(queues, store=False).values == pytest.approx(mk.solve(whole).values, abs=2e-6)
 
@@ -146,9 +147,9 @@ def test_queueing_network_matches_a_second_description(queues):
         moves = [((1, 0, 0, 0), 0.08), ((0, 0, 1, 0), 0.08)]
         services = {1: (-1, 1, 0, 0), 2: (0, -1, 0, 0), 3: (0, 0, -1, 1), 4: (0, 0, 0, -1)}
         moves += [(services[queue], 0.12 if queue < 3 else 0.28) for queue in served]
-        for move, chance in [*moves, ((0, 0, 0, 0), 1 - sum(chance for _, chance in moves))]:
+        for move, probability in [*moves, ((0, 0, 0, 0), 1 - sum(probability for _, probability in moves))]:
             after = tuple(np.add(state, move).tolist())
-            yield after if 0 <= min(after) <= max(after) <= 3 else state, chance, sum(state)
+            yield after if 0 <= min(after) <= max(after) <= 3 else state, probability, sum(state)
 
     other = mk.from_function(
         outcomes, actions=list(queues.actions), start=(0,) * 4, discount=0.999, minimize=True
@@ -167,11 +168,11 @@ def test_perishable_inventory_matches_a_second_description(issue):
 
     def outcomes(state, order):
         due, *stock = state
-        for demand, chance in enumerate(np.diff([0, *below, 1])):
+        for demand, probability in enumerate(np.diff([0, *below, 1])):
             ages = [age for age, count in enumerate(stock) for _ in range(count)]
             left = sorted(ages, reverse=issue == "fifo")[demand:]
             cost = 3 * order + 5 * max(0, demand - len(ages)) + 7 * left.count(1) + left.count(0)
-            yield (order, due, left.count(0)), chance, cost
+            yield (order, due, left.count(0)), probability, cost
 
     other = mk.from_function(outcomes, actions=range(5), start=(0, 0, 0), discount=0.99, minimize=True)
     model = mk.perishable_inventory(2, 2, max_order=4, max_demand=8, issue=issue)
@@ -240,8 +241,8 @@ def test_saving(machine, tmp_path):
 
 @pytest.mark.parametrize("worth_storing", [0, 1000])
 def test_simulation(machine, monkeypatch, worth_storing):
-    monkeypatch.setattr(simulating, "WORTH_STORING", worth_storing)
-    monkeypatch.setattr(simulating, "BATCH_WORK", 6000)
+    monkeypatch.setattr(side_by_side, "WORTH_STORING", worth_storing)
+    monkeypatch.setattr(side_by_side, "BATCH_WORK", 6000)
 
     def mixed(state):
         return {"wait": 0.7, "mend": 0.3} if state.wear else "wait"

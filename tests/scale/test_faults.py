@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
-from mdpkit.scale import building
+from mdpkit.model import storing
 
 PRICES = np.ones(6)
 
@@ -55,14 +55,14 @@ def test_faults_name_the_state_and_action(faults, fault, message):
 
 @pytest.mark.parametrize("store", [True, False])
 def test_a_solve_reports_the_first_fault(faults, store, monkeypatch):
-    monkeypatch.setattr(building, "BLOCK_WORK", 20)
+    monkeypatch.setattr(storing, "BLOCK_WORK", 20)
     with pytest.raises(mk.ModelError, match=r"fault=1, n=7\), action 1"):
         mk.solve(faults, store=store)
 
 
 def test_rounded_probabilities_are_rescaled_with_a_warning(faults):
     with pytest.warns(mk.ModelWarning, match=r"fault=8, n=7\), action 1"):
-        assert faults.block_of((8, 7)).probabilities[1] == 1
+        assert faults.transitions_from(faults.states.index((8, 7)))[1].weights[1] == 1
 
 
 def test_a_step_that_draws_its_own_random_numbers_is_refused():

@@ -31,12 +31,16 @@ def messages(done):
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_stored_unstored_and_spread_solves_agree(mpiexec, queues, tmp_path, ranks):
     rng, pairs = np.random.default_rng(0), 8000 * 5
-    chances, targets = rng.dirichlet(np.ones(8), pairs).ravel(), rng.integers(8000, size=8 * pairs)
-    P = sparse.csr_array((chances, targets, 8 * np.arange(pairs + 1)), shape=(pairs, 8000))
+    probabilities, targets = rng.dirichlet(np.ones(8), pairs).ravel(), rng.integers(8000, size=8 * pairs)
+    P = sparse.csr_array((probabilities, targets, 8 * np.arange(pairs + 1)), shape=(pairs, 8000))
     garnet = mk.from_pairs(P, rng.random(pairs), *np.divmod(np.arange(pairs), 5), discount=0.95)
     mk.save(garnet, tmp_path / "garnet.npz")
     mk.solve(queues, store=False, tol=1e-8, checkpoint=tmp_path / "progress")
     assert (done := mpiexec(ranks, *ON_RANKS, "agreement")).stdout == "passed\n", done.stderr
+
+
+def test_the_average_criterion_on_ranks(mpiexec):
+    assert (done := mpiexec(2, *ON_RANKS, "average")).stdout == "passed\n", done.stderr
 
 
 def test_an_error_on_one_rank_is_raised_on_all(mpiexec):

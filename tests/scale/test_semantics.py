@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
-from mdpkit.scale import building
+from mdpkit.model import storing
 
 A, B, GAMMA = [1, 2], [10, 20], 2
 SMALL = np.array([100, 100, 200], np.uint8)
@@ -75,9 +75,9 @@ def test_python_reads_the_outside_values_of_the_first_moment_and_no_rows_leak():
     scale, weights = [1], np.ones(2)
     model = mk.from_dynamics(lambda s, a, e: (s, 10 ** (20 * s) * scale[0] * weights[s]), states=2, actions=1)
     scale[0] = weights[:] = 0
-    block = building.room_for(model.rules, 2)
+    block = storing.room_for(model.function, 2)
     before = sys.getrefcount(block.rewards)
-    model.rules.write(block, np.arange(2, dtype=np.uint32))
+    model.function.write(block, np.arange(2, dtype=np.uint32))
     after = sys.getrefcount(block.rewards)
     assert block.rewards.tolist() == [1, 1e20] and after == before
 

@@ -5,7 +5,7 @@ from pytest import approx
 
 import mdpkit as mk
 from mdpkit.jit import forced
-from mdpkit.simulation import episodes
+from mdpkit.simulation import rollout
 
 
 def covers(simulation, exact):
@@ -87,7 +87,7 @@ def test_a_plan_earns_its_value_with_terminal_values():
 
 
 def test_which_paths_are_kept(monkeypatch):
-    monkeypatch.setattr(episodes, "PATH_ROOM", 25)
+    monkeypatch.setattr(rollout, "PATH_ROOM", 25)
     some, every, none = (
         mk.simulate(mk.worlds.circle(), "uniform", episodes=5, max_steps=9, seed=0, paths=paths)
         for paths in (None, True, False)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from mdpkit import jit
-from mdpkit.model.names import Names
-from mdpkit.model.transitions import from_transitions
-from mdpkit.simulation.sampling import draw_start, draw_transition, lottery, sampler_of
+from mdpkit.model.assembly import from_transitions
+from mdpkit.model.spaces import Space
+from mdpkit.simulation.sampling import alias_table, draw_start, draw_transition, sampler_of
 
 
 @pytest.mark.parametrize("mode", ["interpreted", "compiled"])
@@ -16,13 +16,13 @@ def test_slots_hold_exactly_the_chances(mode):
         row[rng.integers(length)] += 0.01
         rows.append(row / row.sum())
     lengths = [len(row) for row in rows]
-    chances = np.concatenate(rows)
+    probabilities = np.concatenate(rows)
     with jit.forced(mode):
-        _, share, alias = lottery(np.cumsum([0, *lengths]).astype(np.uint32), chances)
+        _, share, alias = alias_table(np.cumsum([0, *lengths]).astype(np.uint32), probabilities)
     kept = np.minimum(share, 1)
     held = (kept + np.bincount(alias, 1 - kept, len(kept))) / np.repeat(lengths, lengths)
-    assert held == pytest.approx(chances, abs=1e-14)
-    assert not held[chances == 0].any()
+    assert held == pytest.approx(probabilities, abs=1e-14)
+    assert not held[probabilities == 0].any()
 
 
 def _first_steps(sampler, rng, out):
@@ -34,8 +34,8 @@ def _first_steps(sampler, rng, out):
 
 def test_draws_pay_real_rewards_and_agree_both_ways():
     model = from_transitions(
-        Names("abc"),
-        Names(["go"], "action"),
+        Space("abc"),
+        Space(["go"], "action"),
         state=np.array([0, 0, 0, 0, 1]),
         action=np.zeros(5, int),
         next_state=np.array([1, 1, 2, 2, 0]),

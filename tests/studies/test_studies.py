@@ -110,7 +110,7 @@ def test_robot_planning(study, worlds):
         f"It stops at sweep {low['stop_sweep']} ",
         "1,037 of 1,060 cells black",
         f"in {low['states_with_4_way_tie_at_stop_exact']} all four",
-        f"with chance {low['p_reach_goal_in_1000_steps_from_1,1']:.2g}",
+        f"with probability {low['p_reach_goal_in_1000_steps_from_1,1']:.2g}",
         f"at sweep {far['stop_sweep']}",
         f"up to {far['max_error_at_stop']:.2g}",
         f"expectation is {far['expected_steps_to_goal_from_1,1']:.4f}",

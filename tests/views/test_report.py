@@ -36,16 +36,16 @@ def test_a_report_holds_its_pictures_and_writes_their_data(tmp_path):
 
 @pytest.mark.parametrize("name", ["../up", "", "a b", "twice"])
 def test_a_part_needs_a_plain_name_of_its_own(name):
-    report = mk.Report("Names")
+    report = mk.Report("Space")
     report.table("twice", "", {"a": [1]})
     with pytest.raises(mk.ModelError):
         report.table(name, "", {"a": [1]})
 
 
 def test_contrast_agrees_with_welchs_test():
-    chance, verdicts = np.random.default_rng(0), set()
+    probability, verdicts = np.random.default_rng(0), set()
     for _ in range(100):
-        a, b = chance.normal(0, 1, 6), chance.normal(1.5, 3, 11)
+        a, b = probability.normal(0, 1, 6), probability.normal(1.5, 3, 11)
         apart = stats.ttest_ind(a, b, equal_var=False).pvalue < 0.05
         sentence = mk.contrast("It", {"a": a, "b": b})
         assert (f"higher with {'a' if a.mean() > b.mean() else 'b'}" if apart else "noise") in sentence

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
-from mdpkit.worlds.grid_toml import from_toml, to_toml
+from mdpkit.worlds.grid import from_toml, to_toml
 
 STEPS = {"up": (0, 1), "down": (0, -1), "right": (1, 0), "left": (-1, 0), "stay": (0, 0)}
 LEGEND = {
@@ -33,7 +33,7 @@ def random_grid(seed):
 
 
 def walked(grid):
-    """The chance of each (state, action, next state, reward), worked out cell by cell."""
+    """The probability of each (state, action, next state, reward), worked out cell by cell."""
     rows = grid.map.split("\n")[::-1]
     cells = {
         (x + grid.origin, y + grid.origin): grid.kinds[symbol]
@@ -41,32 +41,34 @@ def walked(grid):
         for x, symbol in enumerate(row)
         if symbol != "#"
     }
-    chances = collections.Counter()
+    probabilities = collections.Counter()
     for (x, y), cell in cells.items():
         ahead = {name: (x + dx, y + dy) for name, (dx, dy) in STEPS.items()}
         actions = [action for action in ("up", "down", "right", "left") if not cell.terminal]
         if grid.only_available_moves and not cell.absorbing:
             actions = [action for action in actions if ahead[action] in cells] or actions
         for action in actions:
-            for way, chance in ({"stay": 1} if cell.absorbing else grid.outcomes(action)).items():
+            for way, probability in ({"stay": 1} if cell.absorbing else grid.outcomes(action)).items():
                 to = ahead[way] if ahead[way] in cells else (x, y)
                 rewards = [cell.collision_reward, grid.collision_reward] if to != ahead[way] else []
                 rewards += [cells[to if grid.reward_on == "entry" else (x, y)].reward, grid.step_reward]
                 reward = next(reward for reward in rewards if reward is not None)
-                chances[f"{x},{y}", action, "{},{}".format(*to), reward] += chance
-    return +chances
+                probabilities[f"{x},{y}", action, "{},{}".format(*to), reward] += probability
+    return +probabilities
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_grids_match_a_walk_over_their_cells(both_ways, seed):
     grid = random_grid(seed)
-    model, chances = mk.gridworld(grid), collections.Counter()
+    model, probabilities = mk.gridworld(grid), collections.Counter()
     pairs = np.repeat(np.arange(len(model.rewards)), np.diff(model.first_transition))
     paid = model.rewards[pairs] if model.transition_rewards is None else model.transition_rewards
-    for pair, to, reward, chance in zip(pairs, model.next_states, paid, model.probabilities, strict=True):
+    for pair, to, reward, probability in zip(
+        pairs, model.next_states, paid, model.probabilities, strict=True
+    ):
         state, action = model.states[model.pair_states[pair]], model.actions[model.pair_actions[pair]]
-        chances[state, action, model.states[to], reward] += chance
-    assert chances == pytest.approx(walked(grid))
+        probabilities[state, action, model.states[to], reward] += probability
+    assert probabilities == pytest.approx(walked(grid))
     assert np.bincount(pairs, paid * model.probabilities)[pairs] == pytest.approx(model.rewards[pairs])
     assert from_toml(to_toml(grid)) == grid
 

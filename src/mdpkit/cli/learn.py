@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -16,19 +15,17 @@ from mdpkit.cli.options import (
     number,
     whole_number,
 )
-from mdpkit.cli.output import chosen_form, deliver
+from mdpkit.cli.output import chosen_form, deliver, table_data
 from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError, NotConverged
-from mdpkit.formats.gym_model import make_env
-from mdpkit.formats.gym_wrappers import publisher
-from mdpkit.formats.writing import result_columns
-from mdpkit.learning.notation import from_text
-from mdpkit.learning.run import Run
+from mdpkit.formats.gym_model import make_env, publisher
+from mdpkit.learning.results import Run
 from mdpkit.learning.scoring import Scores
-from mdpkit.learning.settings import RULES
+from mdpkit.learning.settings import from_text
 from mdpkit.model.mdp import MDP
-from mdpkit.views.text_run import run_text
+from mdpkit.registry import RULES
+from mdpkit.views.text_results import run_text
 
 VARIED = ("rule", "explore", "epsilon", "alpha", "initial")
 
@@ -37,8 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument_group("learning (give several values to compare them)").add_argument
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
-    rules = ", ".join(rule.__name__ for rule in RULES)
-    add("--rule", **several, help=f"{rules}; settings go in brackets: 'SarsaLambda(lam=0.9)'")
+    rules = ", ".join(RULES)
+    add("--rule", **several, help=f"{rules}; settings go in brackets: 'sarsa-lambda(lam=0.9)'")
     add("--explore", **several, help="Curious (the default), 'Softmax(0.5)', 'UCB(2)', 'Optimistic(2, 5)'")
     add("--epsilon", **several, help="explore epsilon-greedily: a number, or like 'Decay(0.5)'")
     add("--alpha", **several, help="the step size: a number, 1/n, or like 'Decay(0.6)' for n^-0.6")
@@ -90,7 +87,7 @@ def run(args: argparse.Namespace) -> None:
         result,
         text=lambda: run_text(result, scores, every_state=args.all or args.output is not None),
         data=lambda: _data(result, scores),
-        columns=lambda: _columns(result),
+        columns=result.table,
     )
     draw(args, result)
 
@@ -190,18 +187,8 @@ def _scores(result: Run) -> Scores | str:
         return str(error)
 
 
-def _columns(result: Run) -> dict[str, Any]:
-    return result_columns(replace(result, model=result.frame)) | {"visits": result.state_visits}
-
-
 def _data(result: Run, scores: Scores | str | None) -> dict[str, Any]:
-    frame = result.frame
-    states, actions = list(map(str, frame.states)), [*frame.actions, None]
-    data: dict[str, Any] = {"values": dict(zip(states, result.values.tolist(), strict=True))}
-    if result.policy is not None:
-        data["policy"] = dict(zip(states, map(actions.__getitem__, result.policy.tolist()), strict=True))
-        data["q"] = {text: result.q_values(state) for text, state in zip(states, frame.states, strict=True)}
-    data["visits"] = dict(zip(states, result.state_visits.tolist(), strict=True))
+    data = table_data(result, with_q=True)
     facts = ("rule", "explore", "alpha", "discount", "seed", "episodes", "steps", "max_steps", "notes")
     data |= {name: getattr(result, name) for name in (*facts, "returns", "lengths")}
     if isinstance(scores, Scores):

@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", ModelWarning)
             warnings.showwarning = _show_warning
             arguments = list(sys.argv[1:] if argv is None else argv)
-            with import_module("mdpkit.cli.scale").on_all_ranks() if "--mpi" in arguments else nullcontext():
+            with import_module("mdpkit.cli.mpi").on_all_ranks() if "--mpi" in arguments else nullcontext():
                 status = _run(arguments)
             sys.stdout.flush()
             return status

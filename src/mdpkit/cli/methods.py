@@ -8,16 +8,9 @@ import mdpkit as mk
 from mdpkit.cli.options import given_options, number, whole_number
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.textbook import Method
+from mdpkit.planning.methods import Method
+from mdpkit.registry import METHODS
 
-METHODS: dict[str, Any] = {
-    "value-iteration": mk.ValueIteration,
-    "q-iteration": mk.QIteration,
-    "policy-iteration": mk.PolicyIteration,
-    "modified-policy-iteration": mk.ModifiedPolicyIteration,
-    "linear-program": mk.LinearProgram,
-}
-SHORT_NAMES = dict(zip(("vi", "qi", "pi", "mpi", "lp"), METHODS, strict=True))
 FLAGS = {
     "threshold": "--threshold",
     "max_sweeps": "--max-sweeps",
@@ -31,7 +24,7 @@ FLAGS = {
 
 def add_method_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("textbook methods").add_argument
-    names = ", ".join(f"{name} ({short})" for short, name in SHORT_NAMES.items())
+    names = ", ".join(f"{entry.name} ({entry.short})" for entry in METHODS.values())
     add("--method", type=_method_name, metavar="NAME", help=f"{names}; for a POMDP, qmdp")
     add("--trace", action="store_true", help="print each sweep or round; with --all, its values and Q too")
     add("--threshold", type=number, metavar="X", help="stop sweeping once the change is under X")
@@ -57,13 +50,13 @@ def method_of(args: argparse.Namespace, model: MDP) -> Method | None:
         raise ModelError(f"there is no method {args.method!r} for an MDP; choose from {', '.join(METHODS)}")
     if args.horizon is not None or args.criterion is not None:
         raise ModelError("--method goes with neither --horizon nor --criterion; leave it out")
-    settings = [field.name for field in fields(METHODS[args.method])]
+    settings = [field.name for field in fields(METHODS[args.method].load())]
     for name in given.keys() - settings:
         others = ", ".join(FLAGS[name] for name in settings if name in FLAGS) or "no options"
         raise ModelError(f"{FLAGS[name]} does not apply to {args.method}, which takes {others}")
     if "initial_policy" in given:
         given["initial_policy"] = policy_from_text(given["initial_policy"], model)
-    return METHODS[args.method](**given)  # type: ignore[no-any-return]
+    return METHODS[args.method].load()(**given)  # type: ignore[no-any-return]
 
 
 def policy_from_text(text: str, model: MDP) -> Any:
@@ -74,5 +67,4 @@ def policy_from_text(text: str, model: MDP) -> Any:
 
 
 def _method_name(text: str) -> str:
-    name = text.lower().replace("_", "-").replace(" ", "-")
-    return SHORT_NAMES.get(name, name)
+    return METHODS[text].name if text in METHODS else text.lower()

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import mdpkit as mk
-from mdpkit import worlds
-from mdpkit.api.scale import load_share
+from mdpkit.api import load_share
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.files import adjusted, load
-from mdpkit.formats.transition_table import from_table
-from mdpkit.model.names import suggestion
+from mdpkit.formats.tables.transitions import from_table
 from mdpkit.model.numerals import parse_number
+from mdpkit.model.spaces import suggestion
+from mdpkit.registry import WORLDS
 
 LOG_OPTIONS = ("min_count", "drop_unexplored", "end_unexplored")
 TABLE_OPTIONS = ("terminal", "columns", "ignore", "sheet", "decimal", "similar_names", *LOG_OPTIONS)
@@ -153,7 +153,7 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
         if output and os.path.exists(output) and os.path.exists(name) and os.path.samefile(name, output):
             raise ModelError(f"{output} is the model itself; write to another file")
         if getattr(args, "mpi", False) and name.lower().endswith(".npz") and not (options or args.log):
-            from mdpkit.cli.scale import world
+            from mdpkit.cli.mpi import world
 
             return load_share(name, world())
         if args.log and args.set:
@@ -164,10 +164,10 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
     for option in ("log", *TABLE_OPTIONS):
         if getattr(args, option):
             raise ModelError(f"the option `{option}` applies only to a table")
-    if name in _world_names():
-        _check_switches(getattr(worlds, name), options)
+    if name in WORLDS:
+        _check_switches(WORLDS[name].load(), options)
         try:
-            return getattr(worlds, name)(**options)
+            return WORLDS[name].load()(**options)
         except TypeError as error:
             raise ModelError(f"the world {name} cannot take these settings: {error}") from None
     if is_gymnasium_id(name):
@@ -184,7 +184,7 @@ def _source(args: argparse.Namespace, options: dict[str, Any]) -> Any:
 
 
 def _world_names() -> list[str]:
-    return sorted(worlds.__all__)
+    return sorted(WORLDS)
 
 
 def _check_switches(function: Callable[..., Any], settings: dict[str, Any]) -> None:

@@ -10,9 +10,10 @@ from typing import IO, Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import text_file
+from mdpkit.formats.disk import suffix_of, text_file
 from mdpkit.formats.files import save
-from mdpkit.formats.sources import suffix_of
+from mdpkit.model.arrays import Coded
+from mdpkit.planning.results import ValueFunction
 from mdpkit.views.text import printable, upper_bound
 
 FORMS = (".csv", ".tsv", ".json", ".npz", ".txt")
@@ -51,7 +52,7 @@ def deliver(
             can_draw = (getattr(file, "encoding", None) or "utf").lower().startswith("utf")
             print(shown if can_draw else shown.translate(PLAIN_ARROWS), file=file)
         else:
-            from mdpkit.formats.writing import write_csv
+            from mdpkit.formats.tables.writing import write_csv
 
             write_csv(columns(), file, "\t" if form == ".tsv" else ",")
 
@@ -91,3 +92,22 @@ def _plain(value: Any) -> Any:
 def _is_plain(items: Any) -> bool:
     kinds = set(map(type, items))
     return kinds <= {str, int, bool, type(None)} or (kinds == {float} and math.isfinite(sum(items)))
+
+
+def table_data(result: ValueFunction, *, with_q: bool = False) -> dict[str, Any]:
+    """A result's table for JSON: a mapping from states for each column."""
+    table, states = result.table(), list(map(str, result.states))
+    data: dict[str, Any] = {}
+    for heading, column in table.items():
+        if isinstance(column, Coded):
+            names = [name if name is None or type(name) is int else str(name) for name in column.cells]
+            data["policy"] = dict(zip(states, map(names.__getitem__, column.codes.tolist()), strict=True))
+        elif heading == "horizon":
+            data[heading] = column[0]
+        elif isinstance(column, np.ndarray):
+            data["values" if heading == "value" else heading] = dict(
+                zip(states, column.tolist(), strict=True)
+            )
+    if with_q and "policy" in data:
+        data["q"] = dict(zip(states, map(result.q_values, result.states), strict=True))
+    return data

@@ -7,7 +7,7 @@ from typing import Any
 import mdpkit as mk
 from mdpkit.cli.options import output_path
 from mdpkit.cli.progress import progress_line
-from mdpkit.formats.sources import suffix_of
+from mdpkit.formats.disk import suffix_of
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg")
 

@@ -1,14 +1,13 @@
-"""The options of `mdpkit solve` for long solves and for MPI."""
+"""The options of `mdpkit solve` for long solves, on one process or several."""
 
 import argparse
-import os
-import sys
-from contextlib import AbstractContextManager
 from typing import Any
 
+from mdpkit.cli.mpi import world
 from mdpkit.cli.options import number
 from mdpkit.errors import ModelError
 from mdpkit.formats.files import load
+from mdpkit.planning.results import ValueFunction
 
 OPTIONS = ("mpi", "checkpoint", "checkpoint_every", "initial_values")
 
@@ -21,10 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--initial-values", metavar="FILE", help="begin from the values of a solution saved as .npz")
 
 
-def options(args: argparse.Namespace, model: Any) -> dict[str, Any]:
+def options(args: argparse.Namespace) -> dict[str, Any]:
     """Keywords for `solve`."""
     earlier = None if args.initial_values is None else load(args.initial_values)
-    if earlier is not None and not (hasattr(earlier, "values") and earlier.model.states == model.states):
+    if not isinstance(earlier, ValueFunction | None):
         raise ModelError(
             f"{args.initial_values} holds no solution with this model's states; save one with -o"
         )
@@ -45,23 +44,3 @@ def refuse_options(args: argparse.Namespace, what: str) -> None:
 def reports(args: argparse.Namespace) -> bool:
     """Whether this process is the one that prints and writes."""
     return not args.mpi or world().Get_rank() == 0
-
-
-def world() -> Any:
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:  # the second if it finds no MPI library
-        reason = str(error).partition("\n")[0]
-        raise ModelError(
-            f"--mpi needs mpi4py and an MPI library ({reason}); install both with pip install mpi4py mpich"
-        ) from None
-    return MPI.COMM_WORLD
-
-
-def on_all_ranks() -> AbstractContextManager[None]:
-    """Silence all but rank 0, which is told of any rank's error."""
-    from mdpkit.scale.team import Ranks
-
-    if world().Get_rank() > 0:
-        sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    return Ranks(world()).together()

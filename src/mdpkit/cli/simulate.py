@@ -12,12 +12,12 @@ from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.plotting import add_plot_argument, draw
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
-from mdpkit.formats.columns import Coded
+from mdpkit.model.arrays import Coded
 from mdpkit.model.mdp import MDP
 from mdpkit.simulation.result import ENDINGS, Path, Simulation
 from mdpkit.views.text import counted, numbers, printable, table
 
-MOST_VISITED = 10
+MAX_VISITED = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -92,7 +92,7 @@ def _text(result: Simulation) -> str:
     how = ("terminated", "stopped by --until", f"truncated at {counted(result.max_steps, 'step')}")
     counts = np.bincount(result.endings, minlength=len(how)).tolist()
     endings = ", ".join(f"{count:,} {way}" for count, way in zip(counts, how, strict=True) if count)
-    busiest = np.argsort(-result.visits, kind="stable")[: min(MOST_VISITED, np.count_nonzero(result.visits))]
+    busiest = np.argsort(-result.visits, kind="stable")[: min(MAX_VISITED, np.count_nonzero(result.visits))]
     visits = zip(
         (model.states[at] for at in busiest), numbers(result.visits[busiest] / episodes, 4), strict=True
     )

@@ -15,16 +15,15 @@ from mdpkit.cli.options import (
     number,
     whole_number,
 )
-from mdpkit.cli.output import chosen_form, deliver
+from mdpkit.cli.output import chosen_form, deliver, table_data
 from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
 from mdpkit.cli.progress import progress_line
 from mdpkit.cli.trace import solve_traced
 from mdpkit.errors import ModelError
-from mdpkit.formats.writing import result_columns
 from mdpkit.model.mdp import MDP
-from mdpkit.planning.solution import Solution
+from mdpkit.planning.results import Solution
 from mdpkit.views.text import upper_bound
-from mdpkit.views.text_solution import solution_text
+from mdpkit.views.text_results import solution_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
         solution,
         text=lambda: solution_text(solution, every_state=args.all or args.output is not None),
         data=lambda: solution_data(solution) | trace,
-        columns=lambda: result_columns(solution),
+        columns=solution.table,
     )
     if wants_animation(args):
         method = method_of(args, model) or mk.ValueIteration()
@@ -89,30 +88,14 @@ def _solve(model: MDP, args: argparse.Namespace) -> Solution:
                 f"solving: step {at.iterations:,}, error bound {upper_bound(at.error_bound)}"
             ),
             **given_options(args, SOLVER_OPTIONS),
-            **scale.options(args, model),
+            **scale.options(args),
         )
 
 
 def solution_data(solution: Solution) -> dict[str, Any]:
-    model = solution.model
-    states, actions = list(map(str, model.states)), [*map(_json_name, model.actions), None]
-    data = {
-        "values": dict(zip(states, solution.values.tolist(), strict=True)),
-        "policy": dict(zip(states, map(actions.__getitem__, solution.policy.tolist()), strict=True)),
-        "error_bound": solution.error_bound,
-        "converged": solution.converged,
-        "start_value": solution.start_value,
-        "discount": model.discount,
-        "minimize": model.minimize,
-        "method": solution.method,
-        "iterations": solution.iterations,
-    }
-    if isinstance(solution, mk.HorizonSolution):
-        data["horizon"] = solution.horizon
-    if solution.gain is not None:
-        data["gain"] = dict(zip(states, solution.gain.tolist(), strict=True))
-    return data
-
-
-def _json_name(name: Any) -> int | str:
-    return name if type(name) is int else str(name)
+    model, facts = (
+        solution.model,
+        ("error_bound", "converged", "start_value", "method", "iterations", "stats"),
+    )
+    settings = {"discount": model.discount, "minimize": model.minimize, "notes": getattr(model, "notes", ())}
+    return table_data(solution) | {name: getattr(solution, name) for name in facts} | settings

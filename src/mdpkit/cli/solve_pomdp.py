@@ -12,7 +12,7 @@ from mdpkit.cli.output import chosen_form, deliver
 from mdpkit.cli.plotting import draw
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import Interrupted, ModelError
-from mdpkit.formats.sources import suffix_of
+from mdpkit.formats.disk import suffix_of
 from mdpkit.model.pomdp import POMDP
 from mdpkit.pomdp.solution import BeliefSolution
 from mdpkit.pomdp.solving import QMDP

@@ -1,18 +1,20 @@
 """`mdpkit solve --trace`: each step of a textbook method, as a line of text or as JSON."""
 
 import argparse
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mdpkit as mk
 from mdpkit.cli.methods import method_of
-from mdpkit.cli.output import chosen_form
+from mdpkit.cli.output import chosen_form, table_data
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.driver import drive
-from mdpkit.planning.solution import Solution
-from mdpkit.planning.textbook import Step
+from mdpkit.planning.results import Solution
+from mdpkit.planning.steps import Step
 from mdpkit.views.text import printable, table, upper_bound
+from mdpkit.views.text_results import shown_columns
 
 COUNTS = ("iteration", "change", "policy_changes", "evaluation_sweeps", "backups", "error_bound")
 STATES_IN_A_LINE, STATES_IN_JSON = 8, 100
@@ -24,7 +26,7 @@ def solve_traced(model: MDP, args: argparse.Namespace) -> tuple[Solution, dict[s
     assert method is not None
     records: list[dict[str, Any]] = []
     steps = _traced(mk.iterate(model, method, tol=args.tol), args, records)
-    return drive(steps, args.time_limit), {"trace": records}
+    return drive((step.as_iterate() for step in steps), args.time_limit), {"trace": records}
 
 
 def _traced(steps: Iterable[Step], args: argparse.Namespace, records: list[dict[str, Any]]) -> Iterator[Step]:
@@ -72,20 +74,13 @@ def _action(step: Step, state: Any) -> Any:
 
 
 def _state_table(step: Step) -> str:
-    model = step.model
-    rows = (
-        [state, step.value(state), _action(step, state), *(q if abs(q) < float("inf") else "" for q in row)]
-        for state, row in zip(model.states, step.q.tolist(), strict=True)
-    )
-    headings = ["state", "value", "action", *(f"Q({action})" for action in model.actions)]
-    return table(headings, rows, "<><" + ">" * len(model.actions))
+    columns = shown_columns(step, range(len(step.values)))
+    for action, q in zip(step.actions, step.q.T.tolist(), strict=True):
+        columns[f"Q({action})"] = [value if math.isfinite(value) else "" for value in q]
+    return table(list(columns), zip(*columns.values(), strict=True), "<><" + ">" * len(step.actions))
 
 
 def _record(step: Step, with_values: bool) -> dict[str, Any]:
-    record = {name: getattr(step, name) for name in COUNTS}
-    if with_values:
-        model = step.model
-        record["values"] = dict(zip(model.states, step.values.tolist(), strict=True))
-        record["policy"] = {state: step.action(state) for state in model.states}
-        record["q"] = {state: step.q_values(state) for state in model.states}
-    return record
+    return {name: getattr(step, name) for name in COUNTS} | (
+        table_data(step, with_q=True) if with_values else {}
+    )

@@ -7,12 +7,11 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
-from mdpkit.model.labels import aligned, is_labelled, labels_of
+from mdpkit.model.arrays import MAX_TRANSITIONS, Floats, Integers, read_only
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
 from mdpkit.model.pairs import as_csr, from_pairs
-from mdpkit.model.parsing import Start, StateSet
-from mdpkit.model.types import MAX_TRANSITIONS, Floats, Integers, read_only
+from mdpkit.model.parsing import Start, StateSet, aligned, is_labelled, labels_of
+from mdpkit.model.spaces import Space
 from mdpkit.model.validation import as_floats
 
 LAYOUTS = {"ass": "(actions, states, states)", "sas": "(states, actions, states)"}
@@ -87,7 +86,7 @@ def _by_label(P: Any, R: Any, layout: str, *given: Iterable[Hashable] | None) ->
     for axis, kind in enumerate(("state", "action")):
         found = dict.fromkeys(labels[axis] or labels_of(R, axis) or range(sizes[axis]))
         listed = list(found if given[axis] is None else given[axis])  # type: ignore[arg-type]
-        names.append(Names.checked(listed, len(listed), kind))
+        names.append(Space.checked(listed, len(listed), kind))
 
     def in_order(array: Any, what: str) -> Any:
         if not isinstance(array, list | tuple):

@@ -5,49 +5,55 @@ from dataclasses import replace
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import text_file
-from mdpkit.formats.decoding import FilePath, naming, read_text
-from mdpkit.formats.sources import SPREADSHEETS, suffix_of
-from mdpkit.formats.transition_table import from_table
-from mdpkit.model.mdp import MDP
+from mdpkit.formats.disk import FilePath, cannot_save, naming, read_text, suffix_of, text_file
+from mdpkit.formats.tables.transitions import from_table
+from mdpkit.model.mdp import MDP, Specification
+from mdpkit.model.parsing import Start
 from mdpkit.model.validation import checked_discount
-from mdpkit.worlds.grid_toml import from_toml, to_toml
+from mdpkit.registry import READERS, WRITERS
+from mdpkit.worlds.grid import from_toml, to_toml
 from mdpkit.worlds.gridworld import gridworld
-from mdpkit.worlds.layout import CellNames
+from mdpkit.worlds.layout import GridSpace
 
-TEXT_TABLES = (".csv", ".tsv", ".txt")
-CASSANDRA = (".pomdp", ".mdp")
 TABLE_OPTIONS = ("minimize", "terminal", "columns", "ignore", "sheet", "decimal", "similar_names")
 
 
-def load(path: FilePath, *, discount: float | None = None, start: Any = None, **options: Any) -> Any:
+def load(path: FilePath, *, discount: float | None = None, start: Start = None, **options: Any) -> Any:
     """The model in a .csv, .tsv, .xlsx, .toml, .npz, .pomdp or .mdp file, or a result saved as .npz.
 
-    `discount` and `start` replace those in the file. Other keywords are those of `from_table` for a
-    table, and the settings of `Grid` for a grid.
+    Parameters
+    ----------
+    path : str or path
+    discount, start : optional
+        Replace those in the file.
+    **options
+        Those of `from_table` for a table, and the settings of `Grid` for a grid.
+
+    Examples
+    --------
+    >>> load("examples/machine.csv", discount=0.95).states
+    ['new', 'worn', 'broken']
     """
     _check_path(path)
     checked_discount(discount)
-    suffix = suffix_of(path)
     with naming(path):
-        if suffix in TEXT_TABLES + SPREADSHEETS:
-            _check_options(options, TABLE_OPTIONS)
-            return from_table(path, discount=discount, start=start, **options)
-        if suffix == ".toml":
-            loaded: Any = gridworld(from_toml(read_text(path), **options))
-        elif suffix == ".npz":
-            from mdpkit.formats import npz
-
+        if suffix_of(path) not in READERS:
+            raise ModelError(f"the name must end in {', '.join(READERS)}")
+        read = READERS[suffix_of(path)].load()
+        if read is read_transitions:  # a table's names may be spelt otherwise than its start
+            return read(path, discount=discount, start=start, **options)
+        if read is not read_grid:
             _check_options(options)
-            loaded = npz.read(path)
-        elif suffix in CASSANDRA:
-            from mdpkit.formats import cassandra
+        return adjusted(read(path, **options), discount, start)
 
-            _check_options(options)
-            loaded = cassandra.read(path)
-        else:
-            raise ModelError("the name must end in .csv, .tsv, .xlsx, .toml, .npz, .pomdp or .mdp")
-        return adjusted(loaded, discount, start)
+
+def read_transitions(path: FilePath, **options: Any) -> MDP:
+    _check_options(options, ("discount", "start", *TABLE_OPTIONS))
+    return from_table(path, **options)
+
+
+def read_grid(path: FilePath, **settings: Any) -> MDP:
+    return gridworld(from_toml(read_text(path), **settings))
 
 
 def adjusted(model: Any, discount: float | None, start: Any) -> Any:
@@ -58,42 +64,28 @@ def adjusted(model: Any, discount: float | None, start: Any) -> Any:
     return model if start is None else model.with_start(start)
 
 
-def save(thing: Any, path: FilePath) -> None:
+def save(thing: object, path: FilePath) -> None:
     """Write a model or a result, completely or not at all.
 
     .npz holds anything, exactly. .csv and .tsv hold a model's transitions, or a solution's values and
     policy. .toml holds a grid world, and .pomdp a POMDP. Of a POMDP's solution, .alpha holds the
     vectors and .dot the policy graph.
+
+    Examples
+    --------
+    >>> save(solution, "policy.csv")  # doctest: +SKIP
     """
     _check_path(path)
-    suffix = suffix_of(path)
-    thing = thing.stored() if hasattr(thing, "outline") else thing  # functions cannot be saved
-    if suffix == ".npz":
-        from mdpkit.formats import npz
+    if suffix_of(path) not in WRITERS:
+        raise cannot_save(thing, path)
+    WRITERS[suffix_of(path)].load()(thing.stored() if isinstance(thing, Specification) else thing, path)
 
-        npz.write(thing, path)
-    elif suffix in (".csv", ".tsv") and (isinstance(thing, MDP) or _has_values(thing)):
-        from mdpkit.formats.writing import model_columns, result_columns, save_csv
 
-        save_csv(model_columns(thing) if isinstance(thing, MDP) else result_columns(thing), path)
-    elif (
-        suffix == ".toml" and isinstance(getattr(thing, "states", None), CellNames) and isinstance(thing, MDP)
-    ):
-        with text_file(path) as file:
-            file.write(grid_text(thing))
-    elif suffix in CASSANDRA:
-        from mdpkit.formats import cassandra_writer
-
-        cassandra_writer.write(thing, path)
-    elif suffix in (".alpha", ".dot"):
-        from mdpkit.formats import alpha
-
-        (alpha.write if suffix == ".alpha" else alpha.write_graph)(thing, path)
-    else:
-        raise ModelError(
-            f"cannot save this {type(thing).__name__} as {path}; use .npz for anything, .csv or .tsv for "
-            "an MDP or its solution, .toml for a grid world, or .pomdp for a POMDP"
-        )
+def write_grid(model: object, path: FilePath) -> None:
+    if not (isinstance(model, MDP) and isinstance(model.states, GridSpace)):
+        raise cannot_save(model, path)
+    with text_file(path) as file:
+        file.write(grid_text(model))
 
 
 def grid_text(model: MDP) -> str:
@@ -105,11 +97,6 @@ def grid_text(model: MDP) -> str:
             raise ModelError("TOML cannot hold this start distribution; save the model as .npz")
         grid = replace(grid, start=model.states[starts[0]] if len(starts) == 1 else "random")
     return to_toml(grid)
-
-
-def _has_values(thing: Any) -> bool:
-    model = getattr(thing, "model", None)
-    return (isinstance(model, MDP) or hasattr(model, "outline")) and hasattr(thing, "values")
 
 
 def _check_path(path: Any) -> None:

@@ -2,21 +2,22 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from dataclasses import fields, is_dataclass
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.float_states import check_no_twins
-from mdpkit.model.labels import is_labelled
+from mdpkit.model.assembly import from_transitions
+from mdpkit.model.checks import check_count
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
-from mdpkit.model.transitions import from_transitions
+from mdpkit.model.parsing import is_labelled
+from mdpkit.model.spaces import Space
 from mdpkit.model.validation import NEGLIGIBLE, checked_discount
-from mdpkit.planning.settings import check_count
 
 MAX_STATES = 1_000_000
 TRANSITIONS_PER_STATE = 20  # the limit on transitions is this many times the limit on states
@@ -38,30 +39,32 @@ def from_function(
     `outcomes(state, action)` returns or yields `(next_state, probability, reward)`, with a fourth item
     `True` where the episode ends. A reward of -inf (a cost of inf) makes the action unavailable.
     `actions` is a list, or a function from a state to its actions.
-    `start` is a state, a list of equally likely states, or a mapping from states to chances. A state is
+    `start` is a state, a list of equally likely states, or a mapping from states to probabilities. A state is
     terminal, and worth 0, if it has no actions or if `terminal`, a collection or a test, holds it.
     """
     checked_discount(discount)
     if not callable(outcomes):
         raise ModelError(f"outcomes must be a function of a state and an action that gives {FORM}")
     check_count(max_states, "max_states")
-    chances = _start_chances(start)
+    probabilities = _start_probabilities(start)
     search = _Search(outcomes, int(max_states), np.inf if minimize else -np.inf)
-    search.run(list(chances), _actions_function(actions), _terminal_test(terminal, next(iter(chances))))
+    search.run(
+        list(probabilities), _actions_function(actions), _terminal_test(terminal, next(iter(probabilities)))
+    )
     check_no_twins(search.states)
     lengths = np.diff(search.pair_ends, prepend=0)
     ends = np.zeros(len(search.next_states), bool)
     ends[search.endings] = True
     return from_transitions(
-        Names(search.states),
-        Names(search.actions, "action"),
+        Space(search.states),
+        Space(search.actions, "action"),
         state=np.repeat(search.pair_states, lengths),
         action=np.repeat(search.pair_actions, lengths),
         next_state=np.asarray(search.next_states),
         probability=np.asarray(search.probabilities),
         reward=np.asarray(search.rewards),
         ends=ends,
-        start=np.pad(list(chances.values()), (0, len(search.states) - len(chances))),
+        start=np.pad(list(probabilities.values()), (0, len(search.states) - len(probabilities))),
         discount=discount,
         minimize=minimize,
     )
@@ -114,16 +117,16 @@ class _Search:
             if count > self.max_states and count > MAX_STATES:
                 raise ModelError(f"state {state!r}, action {action!r}: the outcomes never end")
             try:
-                successor, chance, reward, ends = outcome if len(outcome) == 4 else (*outcome, False)
-                if not -NEGLIGIBLE <= chance <= 1.005:
+                successor, probability, reward, ends = outcome if len(outcome) == 4 else (*outcome, False)
+                if not -NEGLIGIBLE <= probability <= 1.005:
                     raise ValueError("the probability must be from 0 to 1")
-                if chance <= 0:
+                if probability <= 0:
                     continue
                 if reward == self.never:
                     self._forget(before, known, queued)
                     return
                 position = states.get(successor)
-                self.probabilities.append(chance)
+                self.probabilities.append(probability)
                 self.rewards.append(reward)
             except (TypeError, ValueError, OverflowError) as error:
                 raise ModelError(
@@ -182,18 +185,18 @@ def _length(state: Any) -> float:
         return np.inf
 
 
-def _start_chances(start: Any) -> dict[Any, Any]:
+def _start_probabilities(start: Any) -> dict[Any, Any]:
     start = start.to_dict() if is_labelled(start) else start
     try:
         if isinstance(start, list | set | range):
             distinct = dict.fromkeys(start)
             start = {state: 1 / len(distinct) for state in distinct}
-        chances = dict(start) if isinstance(start, Mapping) else {start: 1.0}
+        probabilities = dict(start) if isinstance(start, Mapping) else {start: 1.0}
     except TypeError as error:
         raise ModelError(f"a state must be hashable, like a tuple, but start holds an {error}") from None
-    if not chances:
+    if not probabilities:
         raise ModelError("start is empty; give at least one state")
-    return chances
+    return probabilities
 
 
 def _actions_function(actions: Any) -> Callable[[Any], Any]:
@@ -226,3 +229,53 @@ def _terminal_test(terminal: Any, start: Any) -> Callable[[Any], Any]:
     if listed and not isinstance(start, bool) and all(isinstance(item, bool | np.bool_) for item in listed):
         raise ModelError("terminal is a mask, but the states have no order yet; list them, or give a test")
     return set(listed).__contains__
+
+
+SAME = 2000  # units in the last place, which covers the drift of some thousands of additions
+ISOLATED = 1e9  # a remainder that should be 0 is smaller than the next number by at least this factor
+EXACT = {int, str, bool, type(None)}
+
+
+def check_no_twins(states: Collection[Hashable]) -> None:
+    """Refuse states that differ only by rounding, since the user's functions may treat them differently."""
+    kinds = set(map(type, states))
+    if kinds <= EXACT or (kinds == {tuple} and set(map(type, chain.from_iterable(states))) <= EXACT):  # type: ignore[arg-type]
+        return
+    parts = [list(_leaves(state)) for state in states]
+    by_place: dict[int, set[Any]] = defaultdict(set)
+    for place, leaf in chain.from_iterable(map(enumerate, parts)):
+        if isinstance(leaf, int | float | np.floating):
+            by_place[place].add(leaf)
+    twins = {place: _twins(numbers) for place, numbers in by_place.items()}
+    seen: dict[Hashable, tuple[Hashable, list[Hashable]]] = {}
+    for state, leaves in zip(states, parts, strict=True) if any(twins.values()) else ():
+        key = tuple(twins.get(place, {}).get(leaf, leaf) for place, leaf in enumerate(leaves))
+        other, its_leaves = seen.setdefault(key, (state, leaves))
+        if its_leaves != leaves:
+            raise ModelError(
+                f"the states {other!r} and {state!r} differ only by rounding; count in whole steps, "
+                "or round each next state, as in round(x + 0.1, 9)"
+            )
+
+
+def _leaves(state: Hashable) -> Iterator[Hashable]:
+    if isinstance(state, tuple):
+        yield from chain.from_iterable(map(_leaves, state))
+    elif isinstance(state, frozenset):
+        yield from chain.from_iterable(map(_leaves, sorted(state, key=repr)))
+    elif is_dataclass(state):
+        yield from _leaves(tuple(getattr(state, each.name) for each in fields(state) if each.compare))
+    else:
+        yield state
+
+
+def _twins(numbers: set[float]) -> dict[Hashable, float]:
+    """For each number that is within rounding of another, the one that stands for both."""
+    twins: dict[Hashable, float] = {}
+    for low, high in pairwise(sorted(numbers)):
+        inexact = [number for number in (low, high) if not isinstance(number, int) and number % 1]
+        if inexact and high - low <= SAME * np.spacing(abs(inexact[0])) and high - low < 1e-4 * abs(high):
+            twins[high] = twins.get(low, low)
+    sizes = sorted(set(map(abs, numbers)) - {0})
+    dust = next((small for small, large in pairwise(sizes) if small * ISOLATED < min(large, 1)), 0)
+    return twins | {number: 0 for number in numbers if 0 < abs(number) <= dust}

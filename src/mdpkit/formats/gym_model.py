@@ -1,19 +1,20 @@
 """A model from a Gymnasium environment that publishes its transition table."""
 
 from collections.abc import Mapping
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.gym_wrappers import publisher, start_of, time_limit
+from mdpkit.learning.environment import refuse_vector_env
+from mdpkit.model.arrays import Flags, Floats, Integers
+from mdpkit.model.assembly import from_transitions
+from mdpkit.model.graph import Graph, reachable
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
 from mdpkit.model.parsing import start_distribution
-from mdpkit.model.transitions import from_transitions
-from mdpkit.model.types import Flags, Floats, Integers
+from mdpkit.model.spaces import Space
 from mdpkit.model.validation import as_floats
-from mdpkit.planning.evaluation import reachable
 from mdpkit.worlds.grid import Cell, Grid
 from mdpkit.worlds.layout import Layout
 
@@ -79,7 +80,7 @@ def _only_ended_in(state: Integers, next_state: Integers, ends: Flags, start: Fl
     from scipy import sparse
 
     moves = sparse.csr_array((np.ones((~ends).sum()), (state[~ends], next_state[~ends])), (len(start),) * 2)
-    acts = reachable(moves, start)
+    acts = reachable(Graph.of_matrix(moves), start)
     return np.isin(np.arange(len(start)), next_state[ends & acts[state]]) & ~acts
 
 
@@ -109,16 +110,16 @@ def _lake(env: Any) -> Layout | None:
     return Layout(grid, ("left", "down", "right", "up"))
 
 
-def _numbering(env: Any, name: str) -> Names:
+def _numbering(env: Any, name: str) -> Space:
     space = getattr(env, name, None)
     if not hasattr(space, "n") or np.ndim(space.n):  # type: ignore[union-attr]
         raise ModelError(f"the env's {name} is {space}; it must be Discrete")
     first = int(getattr(space, "start", 0))
     kind = "action" if name == "action_space" else "state"
-    return Names(range(first, first + int(space.n)), kind)  # type: ignore[union-attr]
+    return Space(range(first, first + int(space.n)), kind)  # type: ignore[union-attr]
 
 
-def _bare_table(table: Any) -> tuple[Names, Names, Floats]:
+def _bare_table(table: Any) -> tuple[Space, Space, Floats]:
     """With no spaces to go by, the table's keys are the states and their available actions."""
     available = {state: _keys(table[state]) for state in _keys(table)}
     states = _names(list(available), "state")
@@ -136,13 +137,13 @@ def _keys(level: Any) -> list[Any]:
     return list(level if isinstance(level, Mapping) else range(len(level)))
 
 
-def _names(keys: list[Any], kind: str) -> Names:
+def _names(keys: list[Any], kind: str) -> Space:
     """Numbers are put in order, as a space has them."""
     are_numbers = all(isinstance(key, int | np.integer) for key in keys)
-    return Names(sorted(map(int, keys)) if are_numbers else keys, kind)
+    return Space(sorted(map(int, keys)) if are_numbers else keys, kind)
 
 
-def _transitions(table: Any, states: Names, actions: Names, available: Mapping[Any, Any]) -> Floats:
+def _transitions(table: Any, states: Space, actions: Space, available: Mapping[Any, Any]) -> Floats:
     """A row of (state, action, probability, next state, reward, done) for each outcome, by position."""
     rows, positions = [], {state: position for position, state in enumerate(states)}
     for state in states:
@@ -159,3 +160,77 @@ def _transitions(table: Any, states: Names, actions: Names, available: Mapping[A
                 ) from None
             rows += outcomes
     return as_floats(rows, "the entries of the table P")
+
+
+PACKAGES = ("gymnasium", "gym")
+# The classes whose `step` and `reset` pass on actions, observations, rewards and terminations unchanged.
+TRANSPARENT = {
+    *("Wrapper", "OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "Autoreset"),
+    *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
+}
+
+
+def publisher(env: Any) -> Any:
+    """The env or wrapper whose table `P` says what `env` does. It is an error if there is none."""
+    refuse_vector_env(env)
+    layers = _layers(env)
+    owners = [layer for layer in layers if getattr_static(layer, "P", None) is not None]
+    if not owners:
+        raise ModelError(
+            f"{layers[-1]} has no transition table `P`; mk.learn can learn from its samples instead"
+        )
+    *_, owner = (layer for layer in owners if layer.P is owners[0].P)  # the others only pass it on
+    for wrapper in layers[: layers.index(owner)]:
+        if not (_is_transparent(wrapper.step) and _is_transparent(wrapper.reset)):
+            inner = "env.unwrapped" if owner is layers[-1] else f"the {type(owner).__name__} inside it"
+            raise ModelError(
+                f"the wrapper {type(wrapper).__name__} may change what the transition table says; pass "
+                f"{inner} for the model without it, give the wrapper a table `P` of its own, "
+                "or learn from its samples with mk.learn(env)"
+            )
+    if owner is layers[-1]:
+        _refuse_changed_env(owner)
+    return owner
+
+
+def start_of(env: Any) -> Any:
+    """The published start distribution, unless a wrapper's `reset` hides it."""
+    for layer in _layers(env):
+        if hasattr(layer, "initial_state_distrib"):
+            return layer.initial_state_distrib
+        if not _is_transparent(getattr(layer, "reset", None)):
+            break
+    return None
+
+
+def time_limit(env: Any) -> int | None:
+    """The steps after which the first of the `TimeLimit` wrappers truncates an episode."""
+    return min(filter(None, (getattr(each, "_max_episode_steps", 0) for each in _layers(env))), default=None)
+
+
+def _layers(env: Any) -> list[Any]:
+    """From the outermost wrapper to the env itself."""
+    is_wrapper = hasattr(env, "env") and getattr(env, "unwrapped", env) is not env
+    return [env, *_layers(env.env)] if is_wrapper else [env]
+
+
+def _is_transparent(method: Any) -> bool:
+    return _is_gymnasiums(method) and method.__qualname__.partition(".")[0] in TRANSPARENT
+
+
+def _is_gymnasiums(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).partition(".")[0] in PACKAGES
+
+
+def _refuse_changed_env(env: Any) -> None:
+    if getattr(env, "fickle_passenger", False):
+        raise ModelError("the transition table leaves out the fickle passenger; make the env without one")
+    base = next(
+        (cls for cls in type(env).__mro__ if _is_gymnasiums(cls) and ".envs." in cls.__module__), None
+    )
+    if base is not None and not (_is_gymnasiums(env.step) and _is_gymnasiums(env.reset)):
+        raise ModelError(
+            f"this env replaces the `step` or `reset` of {base.__name__}, which its transition table "
+            "describes; if the table is still right, use mk.from_gymnasium(env.unwrapped.P).with_start(...), "
+            "or else learn from its samples with mk.learn(env)"
+        )

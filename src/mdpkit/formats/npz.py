@@ -1,8 +1,8 @@
 """Models and results in NumPy's .npz container, without pickle.
 
-The member `mdpkit` holds JSON: {"format": 1, "content": ...}. In it, None, booleans, numbers, strings
+The member `mdpkit` holds JSON: {"format": 2, "content": ...}. In it, None, booleans, numbers, strings
 and lists stand for themselves, and anything else is an object such as {"tuple": [...]} or
-{"array": "model.rewards"}, which names another member. An instance of a class in `npz_kinds` is
+{"array": "model.rewards"}, which names another member. An instance of a class in `KINDS` is
 {"record": [role, name, key, fields]}, and {"same": key} if it occurs again. Members are not compressed,
 so a reader can seek to any part of an array.
 """
@@ -16,19 +16,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from fractions import Fraction
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
-from mdpkit.formats.decoding import FilePath
-from mdpkit.formats.npz_kinds import class_of, kind_of
-from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
+from mdpkit.formats.disk import FilePath, replacing
+from mdpkit.model.mdp import MDP, Specification
+from mdpkit.model.spaces import Space
 
-FORMAT = 1
+FORMAT = 2
+# What format 1 called some classes and fields. It also lacks the fields that have defaults.
+FORMAT_1_CLASSES = {"LargeSolution": "Solution", "LargeHorizonSolution": "HorizonSolution"}
+FORMAT_1_FIELDS = {
+    "POMDP": {
+        "first_signal": "first_observed",
+        "signals": "observed",
+        "signal_chances": "observed_probabilities",
+        "signal_rewards": "observed_rewards",
+    },
+    "Evaluation": {"chances": "probabilities"},
+}
 INDEX = "mdpkit"
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "bytes": bytes}
 MAX_EXPANSION = 2000  # deflate cannot do better than about 1,000 to 1
@@ -67,6 +77,7 @@ def opened(path: FilePath) -> Iterator["_Unpacker"]:
 class _Packer:
     def __init__(self) -> None:
         self.arrays: dict[str, NDArray[Any]] = {}
+        self.specifications: dict[int, Specification] = {}
         self.records: dict[int, str] = {}  # what is referred to twice, such as a model, is stored once
 
     def pack(self, value: Any, where: str) -> Any:
@@ -78,11 +89,11 @@ class _Packer:
             name = where if where not in self.arrays else f"{where}.{len(self.arrays)}"
             self.arrays[name] = value
             return {"array": name}
-        if hasattr(type(value), "outline"):  # a model whose rows are not in memory
-            value = value.outline
+        if isinstance(value, Specification) and not isinstance(value, MDP):  # its rows are not in memory
+            value = self.specifications.setdefault(id(value), Specification(**value.settings()))
         if stored_as := kind_of(value):
             return self._record(value, stored_as, where)
-        if isinstance(value, Names):
+        if isinstance(value, Space):
             items = value.items if isinstance(value.items, range) else list(value.items)
             return {"names": [self.pack(items, where), value.kind]}
         if isinstance(value, list):
@@ -128,9 +139,10 @@ class _Unpacker:
                 "read its arrays with numpy.load, and pass them to mk.from_arrays"
             )
         index = json.loads(self.array(INDEX).tobytes())
-        if index["format"] != FORMAT:
+        self.format = index["format"]
+        if self.format not in range(1, FORMAT + 1):
             raise ModelError(
-                f"it has format {index['format']}, and this mdpkit reads {FORMAT}; upgrade mdpkit"
+                f"it has format {index['format']}, and this mdpkit reads up to {FORMAT}; upgrade mdpkit"
             )
         if "record" not in index["content"]:
             raise ValueError("it holds no model or result")
@@ -163,7 +175,7 @@ class _Unpacker:
             case "same":
                 return self.records[content]
             case "names":
-                return Names(self.unpack(content[0]), content[1])
+                return Space(self.unpack(content[0]), content[1])
             case "dict":
                 return dict(self.unpack(content))
             case "range":
@@ -173,6 +185,9 @@ class _Unpacker:
         return COLLECTIONS[tag](self.unpack(list(content)))
 
     def _record(self, role: str, name: str, key: str, packed: dict[str, Any]) -> Any:
+        if self.format == 1:
+            name, renamed = FORMAT_1_CLASSES.get(name, name), FORMAT_1_FIELDS.get(name, {})
+            packed = {renamed.get(field, field): value for field, value in packed.items()}
         values = {field: self.unpack(value) for field, value in packed.items()}
         _check_sizes(values)
         try:
@@ -195,3 +210,45 @@ def _check_sizes(result: dict[str, Any]) -> None:
             )
             if len(model.states) not in array.shape or unknown_action:
                 raise ValueError(f"its array {name!r} does not fit its model")
+
+
+# The keys are part of the format, as are the names of each class's fields. If a class is moved or renamed,
+# change only its place. A file can ask for no other class, and a module is imported only if it is asked for.
+KINDS = {
+    ("model", "MDP"): "mdpkit.model.mdp:MDP",
+    ("model", "EstimatedMDP"): "mdpkit.formats.tables.logs:EstimatedMDP",
+    ("model", "POMDP"): "mdpkit.model.pomdp:POMDP",
+    ("result", "Solution"): "mdpkit.planning.results:Solution",
+    ("result", "HorizonSolution"): "mdpkit.planning.backward_induction:HorizonSolution",
+    ("result", "Evaluation"): "mdpkit.planning.evaluation:Evaluation",
+    ("result", "Explanation"): "mdpkit.planning.explain:Explanation",
+    ("result", "Simulation"): "mdpkit.simulation.result:Simulation",
+    ("result", "Run"): "mdpkit.learning.results:Run",
+    ("result", "Estimate"): "mdpkit.learning.results:Snapshot",
+    ("result", "Scores"): "mdpkit.learning.scoring:Scores",
+    ("result", "Comparison"): "mdpkit.learning.comparison:Comparison",
+    ("result", "BeliefSolution"): "mdpkit.pomdp.solution:BeliefSolution",
+    ("result", "BeliefSimulation"): "mdpkit.pomdp.episodes:BeliefSimulation",
+    ("result", "PolicyGraph"): "mdpkit.pomdp.policy_graph:PolicyGraph",
+    ("part", "ActionBackup"): "mdpkit.planning.explain:ActionBackup",
+    ("part", "Term"): "mdpkit.planning.explain:Term",
+    ("part", "Grid"): "mdpkit.worlds.grid:Grid",
+    ("part", "Cell"): "mdpkit.worlds.grid:Cell",
+    ("part", "Layout"): "mdpkit.worlds.layout:Layout",
+    ("part", "CellNames"): "mdpkit.worlds.layout:GridSpace",
+    ("part", "Outline"): "mdpkit.model.mdp:Specification",
+    ("part", "Box"): "mdpkit.model.spaces:ProductSpace",
+}
+_STORED_AS = {place: kind for kind, place in KINDS.items()}
+
+
+def kind_of(value: object) -> tuple[str, str] | None:
+    """The role and name under which a value is stored, if its class is in the table."""
+    return _STORED_AS.get(f"{type(value).__module__}:{type(value).__name__}")
+
+
+def class_of(role: str, name: str) -> Any:
+    if (role, name) not in KINDS:
+        raise ModelError(f"it holds a {role} called {name}, which this mdpkit does not know; upgrade mdpkit")
+    module, _, attribute = KINDS[role, name].partition(":")
+    return getattr(import_module(module), attribute)

@@ -5,27 +5,33 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.columns import Coded
-from mdpkit.formats.decoding import FilePath, naming, read_text
+from mdpkit.formats.disk import FilePath, naming, read_text, suffix_of
 from mdpkit.formats.files import load
-from mdpkit.formats.headings import Schema
-from mdpkit.formats.sources import read_table, suffix_of
-from mdpkit.formats.table import Table
-from mdpkit.model.mdp import MDP, NO_ACTION
-from mdpkit.model.names import Names
-from mdpkit.model.policy import as_policy
-from mdpkit.model.types import Integers
+from mdpkit.formats.tables.headings import Schema
+from mdpkit.formats.tables.sources import read_table
+from mdpkit.formats.tables.table import Table
+from mdpkit.model.arrays import Coded, Integers
+from mdpkit.model.mdp import MDP, NO_ACTION, Specification, stored_model
+from mdpkit.model.numerals import parse_number
+from mdpkit.model.policy import PolicyLike, as_policy
+from mdpkit.model.spaces import Space
 
 POLICY = Schema(("state", "action"), ("probability", "horizon"))
 
 
-def read_policy(path: FilePath, model: MDP) -> Any:
+def read_policy(path: FilePath, model: Specification) -> PolicyLike:
     """A policy for `model`, checked, in a form that `evaluate` and `simulate` take.
 
     The file is a table of `state, action` and optionally `probability`; JSON from states to actions,
-    or to the chances of actions; or what `mdpkit solve` wrote as CSV, JSON or .npz. States that have
+    or to the probabilities of actions; or what `mdpkit solve` wrote as CSV, JSON or .npz. States that have
     no choice may be left out.
+
+    Examples
+    --------
+    >>> read_policy("examples/machine-policy.csv", load("examples/machine.csv"))["new"]
+    {'run': 1.0}
     """
+    model = stored_model(model)
     with naming(path):
         if suffix_of(path) == ".npz":
             policy = load(path)
@@ -35,12 +41,12 @@ def read_policy(path: FilePath, model: MDP) -> Any:
             table = _json_table(path) if suffix_of(path) == ".json" else read_table(path, POLICY)
             policy = _from_table(table, model)
         _ = as_policy(model, policy).at(0).probabilities  # which checks it
-    return policy
+    return policy  # type: ignore[no-any-return]
 
 
 def _from_table(table: Table, model: MDP) -> Any:
     if "horizon" in table.columns:
-        _refuse_plan(table.numbers("horizon").max())
+        _refuse_plan(max(map(parse_number, map(str, table.names("horizon").cells))))
     states = _positions(table, table.names("state"), model.states)
     actions = _positions(table, table.names("action", blanks=True), model.actions)
     rows = np.flatnonzero((actions != NO_ACTION) & ~model.terminal[states])
@@ -54,10 +60,10 @@ def _from_table(table: Table, model: MDP) -> Any:
         )
     if random:
         policy: dict[Any, dict[Any, float]] = {}
-        for state, action, chance in zip(
+        for state, action, probability in zip(
             states[rows], actions[rows], table.probabilities()[rows], strict=True
         ):
-            policy.setdefault(model.states[state], {})[model.actions[action]] = float(chance)
+            policy.setdefault(model.states[state], {})[model.actions[action]] = float(probability)
         return policy
     positions, given = model.pair_actions[model.first_pair[:-1]], np.diff(model.first_pair) == 1
     positions[states[rows]], given[states[rows]] = actions[rows], True
@@ -75,7 +81,7 @@ def _refuse_plan(horizon: float) -> None:
         )
 
 
-def _positions(table: Table, column: Coded, names: Names) -> Integers:
+def _positions(table: Table, column: Coded, names: Space) -> Integers:
     positions: list[int] = []
     try:
         for text in column.cells:
@@ -110,9 +116,9 @@ def _json_table(path: FilePath) -> Table:
     if not isinstance(data, dict):
         raise ModelError('a policy in JSON looks like {"new": "run", "worn": {"run": 0.5, "repair": 0.5}}')
     rows = [
-        (state, "" if action is None else str(action), chance)
+        (state, "" if action is None else str(action), probability)
         for state, choice in data.items()
-        for action, chance in (choice.items() if isinstance(choice, dict) else [(choice, 1)])
+        for action, probability in (choice.items() if isinstance(choice, dict) else [(choice, 1)])
     ]
     random = any(isinstance(choice, dict) for choice in data.values())
     roles = POLICY.required + ("probability",) * random

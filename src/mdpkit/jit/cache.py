@@ -20,7 +20,7 @@ import numba
 import numpy as np
 
 from mdpkit.jit import internals
-from mdpkit.jit.kernels import IMPORTED_AT
+from mdpkit.jit.state import IMPORTED_AT
 
 CHECKSUM_BYTES = sha256().digest_size
 

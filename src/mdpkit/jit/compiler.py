@@ -8,10 +8,10 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
-from mdpkit.jit import clock
+from mdpkit.jit import state
 from mdpkit.jit.cache import enable_caching
 from mdpkit.jit.internals import KERNEL, on_compile
-from mdpkit.jit.kernels import unregistered
+from mdpkit.jit.state import unregistered
 
 
 def compile_kernel(function: Callable[..., Any], *, cache: bool) -> Callable[..., Any] | None:
@@ -48,7 +48,7 @@ class _Announcer:
     def end(self) -> None:
         self.depth -= 1
         if self.depth == 0:
-            clock.seconds_compiling += perf_counter() - self.began
+            state.seconds_compiling += perf_counter() - self.began
 
 
 _announcer = _Announcer()

@@ -17,10 +17,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, update_wrapper
-from time import thread_time, time
+from time import thread_time
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 import numpy as np
+
+from mdpkit.jit.state import unregistered
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,10 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 LARGE_JOB = 50_000  # array elements, or steps of a simple loop
 PATIENCE = 0.3  # seconds of interpreting, about the price of loading the compiler
-IMPORTED_AT = time()
 
-# Functions that kernels may call, with their Numba options, until the compiler takes them.
-unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 
 _forced: Literal["compiled", "interpreted"] | None = None
 _seconds_interpreted = 0.0

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
+from mdpkit.model.arrays import Floats, Integers
+from mdpkit.model.checks import checked_count
 from mdpkit.model.display import Displayed
 from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Floats, Integers
-from mdpkit.planning.settings import checked_count
-from mdpkit.simulation.intervals import mean_interval
+from mdpkit.simulation.result import mean_interval
 
 METRICS = ("return", "length", "max_error", "rms_error", "policy_value")
 

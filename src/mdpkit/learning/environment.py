@@ -4,51 +4,19 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.learning.agent import NOT_A_PAIR
-from mdpkit.learning.stream import Stream
-from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
+from mdpkit.learning.agent import NOT_A_PAIR, SplitMix64
+from mdpkit.model.arrays import read_only
+from mdpkit.model.mdp import StateActionPairs
+from mdpkit.model.spaces import ProductSpace, Space, ranges_of
 
 MAX_PAIRS = 50_000_000
-
-
-class Space(Names):
-    """The elements of a discrete space: numbers, or tuples of them with the last varying fastest."""
-
-    def __init__(self, shape: dict[str, Any], kind: str) -> None:
-        self.kind, self.tuples = kind, shape["tuples"]
-        self.axes = [range(low, high) for low, high in shape["axes"]]
-
-    def find(self, name: Any) -> int | None:
-        try:
-            position = 0
-            for axis, item in zip(self.axes, name if self.tuples else (name,), strict=True):
-                position = position * len(axis) + axis.index(item if type(item) is int else item + 0)
-        except (TypeError, ValueError):
-            return None
-        return position
-
-    def __len__(self) -> int:
-        return math.prod(map(len, self.axes))
-
-    def __getitem__(self, position: Any) -> Any:
-        if not self.tuples:
-            return self.axes[0][position]
-        if isinstance(position, slice):
-            return [self[each] for each in range(len(self))[position]]
-        places = np.unravel_index(range(len(self))[position], [len(axis) for axis in self.axes])
-        return tuple(axis[place] for axis, place in zip(self.axes, places, strict=True))
-
-    def __iter__(self) -> Iterator[Any]:
-        return product(*self.axes) if self.tuples else iter(self.axes[0])
 
 
 def spaces_of(env: Any) -> str:
@@ -82,22 +50,23 @@ def _shape(space: Any, what: str) -> dict[str, Any]:
     return {"tuples": tuples, "axes": [[int(part.start), int(part.start + part.n)] for part in parts]}
 
 
-def outline(spaces: str) -> MDP:
-    """A stand-in that has an environment's states and actions. Its transitions mean nothing."""
-    states, actions = map(Space, json.loads(spaces), ("state", "action"))
+def specification_of(spaces: str) -> StateActionPairs:
+    """An environment's states and actions, with every action in every state."""
+    states, actions = map(_space, json.loads(spaces), ("state", "action"))
     pairs = math.prod(high - low for shape in json.loads(spaces) for low, high in shape["axes"])
     if pairs > MAX_PAIRS:
         raise ModelError(f"the environment has {pairs:,} state-action pairs; the limit is {MAX_PAIRS:,}")
-    return MDP(
+    return StateActionPairs(
         states=states,
         actions=actions,
-        first_pair=np.arange(0, pairs + 1, len(actions), dtype=np.uint32),
-        pair_actions=np.tile(np.arange(len(actions), dtype=np.int32), len(states)),
-        rewards=np.zeros(pairs),
-        first_transition=np.arange(pairs + 1, dtype=np.uint32),
-        next_states=np.zeros(pairs, np.uint32),
-        probabilities=np.ones(pairs),
+        first_pair=read_only(np.arange(0, pairs + 1, len(actions), dtype=np.uint32)),
+        pair_actions=read_only(np.tile(np.arange(len(actions), dtype=np.int32), len(states))),
     )
+
+
+def _space(shape: dict[str, Any], kind: str) -> Space:
+    axes = tuple(range(low, high) for low, high in shape["axes"])
+    return ProductSpace((), axes, kind) if shape["tuples"] else Space(axes[0], kind)
 
 
 class Environment:
@@ -106,15 +75,15 @@ class Environment:
     Each episode has a seed of its own, so a saved run can bring a fresh environment back to where it was.
     """
 
-    def __init__(self, env: Any, frame: MDP, rng: Stream) -> None:
-        self.env, self.states, self.rng = env, frame.states, rng
-        self.actions, self.width = list(frame.actions), len(frame.actions)
-        self.frame, self.axes = frame, [len(axis) for axis in frame.actions.axes]  # type: ignore[attr-defined]
+    def __init__(self, env: Any, spec: StateActionPairs, rng: SplitMix64) -> None:
+        self.env, self.states, self.rng = env, spec.states, rng
+        self.actions, self.width = list(spec.actions), len(spec.actions)
+        self.specification, self.axes = spec, list(map(len, ranges_of(spec.actions)))
         if hasattr(env.action_space, "nvec"):
             self.actions = [np.array(action, env.action_space.dtype) for action in self.actions]
-        self.available = np.ones(len(frame.rewards), bool)
+        self.available = np.ones(len(spec.pair_actions), bool)
         self.taken: list[int] = []  # the pairs of the latest episode
-        self.menus: dict[int, list[int]] = {}  # by state, for those that came with a mask
+        self.masked_pairs: dict[int, list[int]] = {}  # by state, for those that came with a mask
 
     def begin(self, episode: int) -> tuple[int, bool]:
         observation, info = self.env.reset(seed=(int(self.rng.counter[0]) + episode) % 2**63)
@@ -135,12 +104,12 @@ class Environment:
         return False  # only transitions are known to be
 
     def pairs(self, state: int) -> Sequence[int]:
-        return self.menus.get(state) or range(state * self.width, (state + 1) * self.width)
+        return self.masked_pairs.get(state) or range(state * self.width, (state + 1) * self.width)
 
     def action(self, pair: int) -> int:
         return pair % self.width
 
-    def any_pair(self, state: int, rng: Stream) -> int:
+    def any_pair(self, state: int, rng: SplitMix64) -> int:
         pairs = self.pairs(state)
         return pairs[rng.below(len(pairs))]
 
@@ -150,7 +119,7 @@ class Environment:
         if pair not in range(state * self.width, (state + 1) * self.width):
             raise ModelError(NOT_A_PAIR)
         raise ModelError(
-            f"{self.frame.describe_pair(pair)}: the environment's action_mask forbids it; "
+            f"{self.specification.describe_pair(pair)}: the environment's action_mask forbids it; "
             'give a policy that keeps to the allowed actions, such as "uniform"'
         )
 
@@ -164,7 +133,7 @@ class Environment:
     def offer(self, state: int, mask: Any) -> None:
         first = state * self.width
         self.available[first : first + self.width] = mask
-        self.menus[state] = (first + np.flatnonzero(mask)).tolist()
+        self.masked_pairs[state] = (first + np.flatnonzero(mask)).tolist()
 
     def _see(self, observation: Any, info: dict[str, Any], *, acts_next: bool) -> int:
         state = self.states.find(observation)
@@ -173,7 +142,7 @@ class Environment:
         if info.get("action_mask") is None:
             return state
         mask, first = self._flat(info["action_mask"]), state * self.width
-        if state not in self.menus and any(mask):
+        if state not in self.masked_pairs and any(mask):
             self.offer(state, mask)
         elif acts_next and mask != self.available[first : first + self.width].tolist():
             if not any(mask):
@@ -188,7 +157,7 @@ class Environment:
         return state
 
     def _flat(self, mask: Any) -> list[Any]:
-        """A flag for each action. Like `Space.sample`, a product of spaces takes a mask for each factor."""
+        """A flag for each action. Like `EnvSpace.sample`, a product of spaces takes a mask for each factor."""
         factors = mask if isinstance(mask, tuple | list) and any(map(np.ndim, mask)) else [mask]
         shapes = [np.shape(factor) for factor in factors]
         if shapes == [(self.width,)] or shapes == [(size,) for size in self.axes]:

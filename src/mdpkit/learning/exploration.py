@@ -8,11 +8,11 @@ import math
 from typing import Any, NamedTuple
 
 from mdpkit.jit import inline, optional, record
-from mdpkit.learning.agent import Agent, Step, position
+from mdpkit.learning.agent import Agent, Experience, position
 from mdpkit.learning.keywords import checks_keywords
 from mdpkit.learning.schedules import at
-from mdpkit.model.types import Floats
-from mdpkit.simulation.sampling import Lottery, draw
+from mdpkit.model.arrays import Floats
+from mdpkit.simulation.sampling import AliasTable, draw
 
 
 @optional
@@ -34,14 +34,14 @@ def hope(explore: Any, agent: Agent, pair: int) -> float:
 
 
 @optional
-def observe(explore: Any, agent: Agent, step: Step) -> None:
+def observe(explore: Any, agent: Agent, step: Experience) -> None:
     """Let the strategy learn from a step too."""
 
 
 @record
 @checks_keywords
 class EpsilonGreedy(NamedTuple):
-    """With chance `epsilon`, a number or a schedule, any available action; otherwise a best one."""
+    """With probability `epsilon`, a number or a schedule, any available action; otherwise a best one."""
 
     epsilon: Any = 0.1
 
@@ -49,8 +49,8 @@ class EpsilonGreedy(NamedTuple):
         return at(self.epsilon, episode)
 
     def choose(self, agent: Agent, state: int) -> int:
-        if agent.dice.random() < agent.level[0]:
-            return agent.menu.any_pair(state, agent.dice)  # type: ignore[no-any-return]
+        if agent.exploration_rng.random() < agent.level[0]:
+            return agent.available.any_pair(state, agent.exploration_rng)  # type: ignore[no-any-return]
         return greedy_pair(agent, state)
 
     def expected(self, agent: Agent, state: int) -> float:
@@ -61,7 +61,7 @@ class EpsilonGreedy(NamedTuple):
 @record
 @checks_keywords
 class Softmax(NamedTuple):
-    """Each action with a chance in proportion to exp(Q / temperature), a number or a schedule."""
+    """Each action with a probability in proportion to exp(Q / temperature), a number or a schedule."""
 
     temperature: Any = 1.0
 
@@ -76,7 +76,9 @@ class Softmax(NamedTuple):
         for pair in agent.pairs(state):
             weight = self.weight(agent, pair, best)
             total += weight
-            if not agent.dice.random() * total > weight:  # it wins with its share of the weight so far
+            if (
+                not agent.exploration_rng.random() * total > weight
+            ):  # it wins with its share of the weight so far
                 chosen = pair
         return chosen
 
@@ -134,7 +136,7 @@ class Optimistic(NamedTuple):
 class Curious(NamedTuple):
     """Heads for what it has seen least, however far away, and turns greedy as a state grows familiar.
 
-    In a state visited n times it explores with chance patience / (patience + n), down to `floor`, and
+    In a state visited n times it explores with probability patience / (patience + n), down to `floor`, and
     always while Q gives no hint. At first it explores by the least familiar action, and later more and
     more at random. Familiarity is learnt like a Q-value in which every step counts 1, so it is lowest
     along the way to neglected states. The scale of the rewards plays no part.
@@ -143,7 +145,7 @@ class Curious(NamedTuple):
     patience: float = 5000.0
     floor: float = 0.2
 
-    def observe(self, agent: Agent, step: Step) -> None:
+    def observe(self, agent: Agent, step: Experience) -> None:
         known = agent.familiarity
         ahead = known[step.pair] if step.discount == 0 else known[self.strangest(agent, step.next_state)]
         known[step.pair] += 0.5 * (1 + ahead - known[step.pair])
@@ -155,7 +157,7 @@ class Curious(NamedTuple):
             least, chosen = min(least, familiarity), pair if familiarity < least else chosen
         return chosen
 
-    def chance(self, agent: Agent, state: int) -> float:
+    def probability(self, agent: Agent, state: int) -> float:
         best, has_hint = agent.best(state), False
         for pair in agent.pairs(state):
             has_hint |= agent.q[position(pair)] < best
@@ -163,32 +165,36 @@ class Curious(NamedTuple):
         return max(self.floor, fading) if has_hint else 1.0
 
     def choose(self, agent: Agent, state: int) -> int:
-        chance, luck = self.chance(agent, state), agent.dice.random()
-        if luck < chance * chance:
+        probability, luck = self.probability(agent, state), agent.exploration_rng.random()
+        if luck < probability * probability:
             return self.strangest(agent, state)
-        return agent.menu.any_pair(state, agent.dice) if luck < chance else greedy_pair(agent, state)
+        return (
+            agent.available.any_pair(state, agent.exploration_rng)
+            if luck < probability
+            else greedy_pair(agent, state)
+        )
 
     def expected(self, agent: Agent, state: int) -> float:
-        chance = self.chance(agent, state)
+        probability = self.probability(agent, state)
         strange: float = agent.q[self.strangest(agent, state)]
-        exploring = chance * strange + (1 - chance) * mean_q(agent, state)
-        return chance * exploring + (1 - chance) * agent.best(state)
+        exploring = probability * strange + (1 - probability) * mean_q(agent, state)
+        return probability * exploring + (1 - probability) * agent.best(state)
 
 
 @record
 class Follow(NamedTuple):
-    """A given policy, as the chance of each pair."""
+    """A given policy, as the probability of each pair."""
 
-    chances: Floats
-    lottery: Lottery
+    probabilities: Floats
+    alias_table: AliasTable
 
     def choose(self, agent: Agent, state: int) -> int:
-        return draw(self.lottery, state, agent.dice) + 0  # type: ignore[arg-type]
+        return draw(self.alias_table, state, agent.exploration_rng) + 0  # type: ignore[arg-type]
 
     def expected(self, agent: Agent, state: int) -> float:
         total = 0.0
         for pair in agent.pairs(state):
-            total += self.chances[pair] * agent.q[pair]
+            total += self.probabilities[pair] * agent.q[pair]
         return total
 
 
@@ -198,7 +204,7 @@ class Uniform(NamedTuple):
     """Any available action."""
 
     def choose(self, agent: Agent, state: int) -> int:
-        return agent.menu.any_pair(state, agent.dice)  # type: ignore[no-any-return]
+        return agent.available.any_pair(state, agent.exploration_rng)  # type: ignore[no-any-return]
 
     def expected(self, agent: Agent, state: int) -> float:
         return mean_q(agent, state)
@@ -213,7 +219,7 @@ def greedy_pair(agent: Agent, state: int) -> int:
     ties = 0
     for pair in agent.pairs(state):
         ties += agent.q[position(pair)] == best
-    skip = agent.dice.below(ties) if ties > 1 else 0
+    skip = agent.exploration_rng.below(ties) if ties > 1 else 0
     for pair in agent.pairs(state):
         chosen = pair if skip >= 0 else chosen
         skip -= agent.q[position(pair)] == best
@@ -231,7 +237,7 @@ def top_pair(agent: Agent, state: int) -> int:
         top = max(top, points)
     if ties == 1:
         return chosen
-    skip = agent.dice.below(ties)
+    skip = agent.exploration_rng.below(ties)
     for pair in agent.pairs(state):
         chosen = pair if skip >= 0 else chosen
         skip -= score(agent.explore, agent, state, pair) == top

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from mdpkit.errors import ModelError
-from mdpkit.model.names import suggestion
+from mdpkit.model.spaces import suggestion
 
 C = TypeVar("C", bound=type)
 

@@ -14,26 +14,42 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.jit.records import Parts
 from mdpkit.learning import loop, storage
-from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, CheckedMenu, Menu
+from mdpkit.learning.agent import (
+    EPISODES,
+    NEXT_PAIR,
+    NONE,
+    STATE,
+    STEPS,
+    Agent,
+    AvailableActions,
+    CheckedActions,
+    SplitMix64,
+    new_ranking,
+)
 from mdpkit.learning.environment import Environment
 from mdpkit.learning.exploration import Follow, Uniform
-from mdpkit.learning.journal import COLUMNS, EPISODE, Ledger, Transition, Update, Witness, as_update
 from mdpkit.learning.keywords import refuse_unknown
 from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
-from mdpkit.learning.notation import as_text
 from mdpkit.learning.preparation import behaviour, continued, first_estimates, independent, set_up
-from mdpkit.learning.ranking import new_ranking
+from mdpkit.learning.results import Run
 from mdpkit.learning.rule import is_full, learns_values, predicts
-from mdpkit.learning.run import Run
-from mdpkit.learning.settings import RULES, STRATEGIES, checked_schedule
+from mdpkit.learning.settings import RULES, STRATEGIES, as_text, checked_schedule
 from mdpkit.learning.simulator import simulator_of
-from mdpkit.learning.stream import Stream
-from mdpkit.learning.temporal import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
-from mdpkit.model.types import Floats, read_only
-from mdpkit.planning.greedy import optimum_by_state
-from mdpkit.planning.settings import MAX_COUNT, checked_count
-from mdpkit.simulation.sampling import lottery
+from mdpkit.learning.td import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
+from mdpkit.learning.update_log import (
+    COLUMNS,
+    EPISODE,
+    StepObserver,
+    Transition,
+    Update,
+    UpdateLog,
+    as_update,
+)
+from mdpkit.model.arrays import Floats, read_only
+from mdpkit.model.checks import MAX_COUNT, checked_count
+from mdpkit.planning.backup import best_by_state
+from mdpkit.simulation.sampling import alias_table
 
 RANKED = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ)  # they report every change to Q
 SLICE = 0.05  # seconds between looks at the clock, and at Ctrl-C
@@ -83,12 +99,14 @@ class Learner:
         given |= {"discount": discount, "max_steps": max_steps, "seed": seed}
         self.setup = set_up(world, **given) if resume is None else continued(resume, world, given)
         self._room = storage.FIRST_ROOM
-        self._diary = storage.new_diary(paths if resume is None else resume.path_pairs is not None)
-        self._snapshots: list[storage.Snapshot] = []
+        self._episode_log = storage.new_episode_log(
+            paths if resume is None else resume.path_pairs is not None
+        )
+        self._snapshots: list[storage.SnapshotArrays] = []
         self._expected = 0  # steps
         self._build(initial)
         if explain:
-            self._agent = self._agent._replace(journal=self._new_ledger())
+            self._agent = self._agent._replace(observer=self._new_update_log())
         if resume is not None:
             if initial is not None or (paths and resume.path_pairs is None):
                 raise ModelError(
@@ -109,8 +127,8 @@ class Learner:
     @property
     def cut_episodes(self) -> int:
         """How many episodes were cut by a `max_steps` that was left to its default."""
-        done, diary = self.episodes, self._diary
-        cut = diary.lengths[:done][~diary.terminated[:done]] == self.setup.max_steps
+        done, episode_log = self.episodes, self._episode_log
+        cut = episode_log.lengths[:done][~episode_log.terminated[:done]] == self.setup.max_steps
         return int(np.count_nonzero(cut)) if self.setup.default_cap else 0
 
     @property
@@ -118,7 +136,7 @@ class Learner:
         """Where the next step begins. After an episode, that is the start of the next one."""
         while self._agent.clock[STATE] == NONE:
             self._run(loop.advance.interpreted, MAX_COUNT, self.steps)
-        return self.setup.frame.states[int(self._agent.clock[STATE])]
+        return self.setup.specification.states[int(self._agent.clock[STATE])]
 
     @property
     def is_compilable(self) -> bool:
@@ -141,7 +159,7 @@ class Learner:
 
     @explore.setter
     def explore(self, explore: Any) -> None:
-        explore, followed = behaviour(self.setup.rule, explore, None, self.setup.frame)
+        explore, followed = behaviour(self.setup.rule, explore, None, self.setup.specification)
         self.setup = replace(self.setup, explore=explore, followed=followed)
         self._equip()
 
@@ -175,21 +193,21 @@ class Learner:
 
     def step(self, action: Any = None) -> Transition:
         """Take one step, with this action or else the learner's own choice, and tell what happened."""
-        state, frame = self.state, self.setup.frame
+        state, spec = self.state, self.setup.specification
         if action is not None:
-            position, pairs = frame.actions.index(action), self._agent.pairs(int(self._agent.clock[STATE]))
-            pair = next((pair for pair in pairs if frame.pair_actions[pair] == position), None)
+            position, pairs = spec.actions.index(action), self._agent.pairs(int(self._agent.clock[STATE]))
+            pair = next((pair for pair in pairs if spec.pair_actions[pair] == position), None)
             if pair is None:
-                available = [frame.actions[frame.pair_actions[pair]] for pair in pairs]
+                available = [spec.actions[spec.pair_actions[pair]] for pair in pairs]
                 raise ModelError(f"state {state!r} has no action {action!r}, only {available}")
             self._agent.clock[NEXT_PAIR] = pair
-        seen = Witness(self._agent.journal or self._new_ledger())
+        seen = StepObserver(self._agent.observer or self._new_update_log())
         self._run(loop.advance.interpreted, self.episodes + 1, self.steps + 1, seen)
         return Transition(
             state=state,
-            action=frame.actions[int(frame.pair_actions[seen.step.pair])],
+            action=spec.actions[int(spec.pair_actions[seen.step.pair])],
             reward=seen.reward,
-            next_state=frame.states[seen.step.next_state],
+            next_state=spec.states[seen.step.next_state],
             terminated=seen.terminated,
             truncated=self.episodes > seen.episode and not seen.terminated,
             updates=tuple(map(self._as_update, seen.rows)),
@@ -197,15 +215,15 @@ class Learner:
 
     def last_updates(self, state: Any) -> list[Update]:
         """The latest update of a state's value, or of each of its Q-values that has had one."""
-        ledger, position = self._agent.journal, self.setup.frame.states.index(state)
-        if ledger is None:
+        update_log, position = self._agent.observer, self.setup.specification.states.index(state)
+        if update_log is None:
             raise ModelError("make the learner with explain=True to keep its updates")
-        rows = map(ledger.row, [position] if ledger.by_state else self._agent.pairs(position))
+        rows = map(update_log.row, [position] if update_log.by_state else self._agent.pairs(position))
         return [self._as_update(row.tolist()) for row in rows if row[EPISODE]]
 
     def snapshot(self) -> None:
         """Add the present estimates to the run's snapshots."""
-        self._snapshots.append(storage.Snapshot(self.episodes, self.steps, *self._estimates()))
+        self._snapshots.append(storage.SnapshotArrays(self.episodes, self.steps, *self._estimates()))
 
     def copy(self) -> Learner:
         """An independent learner at the same point."""
@@ -213,13 +231,13 @@ class Learner:
 
     def bookmark(self) -> Callable[[], Learner]:
         """A function that makes copies of the learner as it is now. Bookmarks share the episodes' records."""
-        run, journal = self.result(), deepcopy(self._agent.journal)
+        run, observer = self.result(), deepcopy(self._agent.observer)
         kept = independent(run.model or self.setup.env, run.__dict__["_parts"])
 
         def reopen() -> Learner:
             world, parts = independent(*kept)
             twin = Learner(world, **parts, resume=run)
-            twin._agent = twin._agent._replace(journal=deepcopy(journal))
+            twin._agent = twin._agent._replace(observer=deepcopy(observer))
             return twin
 
         return reopen
@@ -238,7 +256,7 @@ class Learner:
             values=values,
             pair_values=q,
             pair_visits=read_only(self._agent.visits.copy()),
-            **storage.diary_fields(self._diary, done, self.steps),
+            **storage.episode_log_fields(self._episode_log, done, self.steps),
             **storage.snapshot_fields(self._snapshots, values, q),
             **{name: "" if part is None else as_text(part, setup.model) for name, part in parts.items()},  # type: ignore[arg-type]
             followed=self._followed(),
@@ -248,24 +266,26 @@ class Learner:
             seed=setup.seed,
             notes=cut_notes(self.cut_episodes, done, setup.max_steps),
             room=self._room,
-            checkpoint=storage.checkpoint(self._agent, self._world, self._diary),
+            checkpoint=storage.checkpoint(self._agent, self._world, self._episode_log),
         )
-        run.__dict__.update(frame=setup.frame, _parts=parts)
+        run.__dict__.update(specification=setup.specification, _parts=parts)
         return run
 
     def _build(self, initial: Any) -> None:
-        setup, frame = self.setup, self.setup.frame
+        setup, spec = self.setup, self.setup.specification
         seeds = np.random.SeedSequence(setup.seed)
-        chance, dice, rng = map(Stream, seeds.generate_state(3, np.uint64).astype(np.uint64).reshape(3, 1))
-        q, values = (frame.sign * table + 0.0 for table in first_estimates(setup, initial, seeds))
+        probability, exploration_rng, rng = map(
+            SplitMix64, seeds.generate_state(3, np.uint64).astype(np.uint64).reshape(3, 1)
+        )
+        q, values = (spec.sign * table + 0.0 for table in first_estimates(setup, initial, seeds))
         self._first = None if type(setup.rule) in RULES else (q.copy(), values.copy())
         self._world: Any
-        menu: Any
+        available: Any
         if setup.model is None:
-            self._world = menu = Environment(setup.env, frame, chance)
+            self._world = available = Environment(setup.env, spec, probability)
         else:
-            self._world = simulator_of(frame, setup.start, chance)
-            menu = Menu(read_only(frame.first_pair), read_only(frame.pair_actions))
+            self._world = simulator_of(setup.model, setup.start, probability)
+            available = AvailableActions(read_only(spec.first_pair), read_only(spec.pair_actions))
         self._agent = Agent(
             q=q,
             values=values,
@@ -273,16 +293,16 @@ class Learner:
             familiarity=np.zeros(len(q)),
             memory=storage.new_memory(setup.rule, q, values, self._room),
             discount=setup.discount,
-            sign=frame.sign,
+            sign=spec.sign,
             alpha=None,
             explore=None,
             level=np.zeros(1),
-            menu=menu,
-            ranking=new_ranking(frame, told_of_changes=setup.env is None and type(setup.rule) in RANKED),
+            available=available,
+            ranking=new_ranking(spec, told_of_changes=setup.env is None and type(setup.rule) in RANKED),
             rng=rng,
-            dice=dice,
+            exploration_rng=exploration_rng,
             clock=np.array([0, 0, NONE, NONE], np.int64),
-            journal=None,
+            observer=None,
         )
         self._equip()
 
@@ -291,14 +311,16 @@ class Learner:
         setup = self.setup
         rule, explore = setup.rule, setup.explore
         if isinstance(rule, GreedyTD):
-            rows = rule.model.rows
+            rows = rule.model.transitions
             rule = rule._replace(model=type(rows)(*map(read_only, rows)))
         if explore is None:
             assert setup.followed is not None
-            explore = Follow(read_only(setup.followed), lottery(setup.frame.first_pair, setup.followed))
+            explore = Follow(
+                read_only(setup.followed), alias_table(setup.specification.first_pair, setup.followed)
+            )
         if setup.model is not None:
-            menu = Menu if type(explore) in (*STRATEGIES, Follow) else CheckedMenu
-            self._agent = self._agent._replace(menu=menu(*self._agent.menu))
+            available = AvailableActions if type(explore) in (*STRATEGIES, Follow) else CheckedActions
+            self._agent = self._agent._replace(available=available(*self._agent.available))
         self._slice = 16  # steps in a call of the loop, which grows to last a SLICE
         self._parts = Parts(self._world, rule, explore, setup.alpha, self._agent.memory)
         _, self._rule, explore, alpha, remembered = self._parts.adopted
@@ -306,13 +328,13 @@ class Learner:
 
     def _run(self, form: Callable[..., Any], last_episode: int, last_step: int, seen: Any = None) -> None:
         """One call of the loop, which may stop early to be given more room."""
-        self._diary = diary = storage.with_room(self._diary, self.episodes, self.steps)
+        self._episode_log = episode_log = storage.with_room(self._episode_log, self.episodes, self.steps)
         if is_full(self._rule, self._agent):
             self._resize(2 * self._room)
-        agent = self._agent if seen is None else self._agent._replace(journal=seen)
-        last_episode = min(last_episode, len(diary.returns))
-        last_step = min(last_step, len(diary.pairs) or MAX_COUNT)
-        form(self._world, self._rule, agent, diary, self.setup.max_steps, last_episode, last_step)
+        agent = self._agent if seen is None else self._agent._replace(observer=seen)
+        last_episode = min(last_episode, len(episode_log.returns))
+        last_step = min(last_step, len(episode_log.pairs) or MAX_COUNT)
+        form(self._world, self._rule, agent, episode_log, self.setup.max_steps, last_episode, last_step)
 
     def _resize(self, room: int) -> None:
         larger = storage.new_memory(self.setup.rule, self._agent.q, self._agent.values, room)
@@ -322,23 +344,27 @@ class Learner:
     def _restore(self, run: Run) -> None:
         most = max(self._room, len(run.checkpoint))
         self._resize(checked_count(run.room, "the run's room", least=self._room, most=most))
-        self._diary = storage.restore(run, self._agent, self._world)
+        self._episode_log = storage.restore(run, self._agent, self._world)
         self._snapshots = [
-            storage.Snapshot(then.episodes, then.steps, then.values, then.pair_values)
+            storage.SnapshotArrays(then.episodes, then.steps, then.values, then.pair_values)
             for then in run.snapshots
         ]
 
     def _estimates(self) -> tuple[Floats, Floats | None]:
         """Copies of V and Q in the user's sign."""
-        agent, frame, rule = self._agent, self.setup.frame, self.setup.rule
+        agent, spec, rule = self._agent, self.setup.specification, self.setup.rule
         if hasattr(rule, "look"):
             agent = agent._replace(q=agent.q.copy())
             self._parts.form(loop.look_everywhere, len(agent.q))(self._rule, agent)
         if not (np.isfinite(agent.q).all() and np.isfinite(agent.values).all()):
             raise ModelError(f"the estimates overflowed within {self.steps:,} steps; use a smaller alpha")
         q = agent.q if self.setup.env is None else np.where(self._world.available, agent.q, -np.inf)
-        q = frame.sign * q + 0.0  # adding turns -0.0 into 0.0
-        values = frame.sign * agent.values + 0.0 if learns_values(rule) else optimum_by_state(frame, q)
+        q = spec.sign * q + 0.0  # adding turns -0.0 into 0.0
+        values = (
+            spec.sign * agent.values + 0.0
+            if learns_values(rule)
+            else best_by_state(spec.first_pair, q, spec.sign)
+        )
         return read_only(values), None if predicts(rule) else read_only(q)
 
     def _followed(self) -> Floats | None:
@@ -351,9 +377,9 @@ class Learner:
         """Refuse a user's rule that has learnt in one table only, while the run would report the other."""
         if self._first is None:
             return
-        rule, frame, (q, values) = self.setup.rule, self.setup.frame, self._first
-        has_q = (self._agent.q != q)[~frame.terminal[frame.pair_states]].any()
-        has_values = (self._agent.values != values)[~frame.terminal].any()
+        rule, spec, (q, values) = self.setup.rule, self.setup.specification, self._first
+        has_q = (self._agent.q != q)[~spec.terminal[spec.pair_states]].any()
+        has_values = (self._agent.values != values)[~spec.terminal].any()
         if has_values and not (has_q or hasattr(rule, "learns_values")):
             raise ModelError(
                 f"{type(rule).__name__} updates agent.values, but a run reports agent.q unless its rule "
@@ -362,12 +388,12 @@ class Learner:
         if has_q and not has_values and predicts(rule):
             raise ModelError(f"{type(rule).__name__} updates only agent.q; remove its method `learns_values`")
 
-    def _new_ledger(self) -> Ledger:
+    def _new_update_log(self) -> UpdateLog:
         by_state = learns_values(self.setup.rule)
         estimates = self._agent.values if by_state else self._agent.q
-        return Ledger(np.zeros((len(estimates) + 1) * COLUMNS), by_state)
+        return UpdateLog(np.zeros((len(estimates) + 1) * COLUMNS), by_state)
 
     def _as_update(self, row: list[float]) -> Update:
         rule = self.setup.rule
         one_step = not isinstance(rule, MonteCarlo | ADP)
-        return as_update(row, self.setup.frame, by_state=learns_values(rule), one_step=one_step)
+        return as_update(row, self.setup.specification, by_state=learns_values(rule), one_step=one_step)

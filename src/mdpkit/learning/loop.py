@@ -6,13 +6,13 @@ It can stop after any step and go on later, since all that it knows is in its ar
 from typing import Any, NamedTuple
 
 from mdpkit.jit import inline, kernel, optional
-from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Step, check, position
+from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent, Experience, check, position
 from mdpkit.learning.exploration import level, observe
 from mdpkit.learning.rule import finish, is_full, look
-from mdpkit.model.types import Flags, Floats, Indices, Integers
+from mdpkit.model.arrays import Flags, Floats, Indices, Integers
 
 
-class Diary(NamedTuple):
+class EpisodeLog(NamedTuple):
     """What happened, in the user's own sign. The last three are by step, and empty unless paths are kept."""
 
     starts: Indices
@@ -25,13 +25,19 @@ class Diary(NamedTuple):
 
 
 @optional
-def witness(journal: Any, episode: int, step: Step, reward: float, terminated: bool) -> None:
+def log_step(observer: Any, episode: int, step: Experience, reward: float, terminated: bool) -> None:
     """Tell an observer of a step."""
 
 
 @kernel
 def advance(
-    world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last_episode: int, last_step: int
+    world: Any,
+    rule: Any,
+    agent: Agent,
+    episode_log: EpisodeLog,
+    max_steps: int,
+    last_episode: int,
+    last_step: int,
 ) -> None:
     """Learn until `last_episode` episodes or `last_step` steps are done, or the rule needs more memory."""
     clock = agent.clock
@@ -39,21 +45,23 @@ def advance(
         episode, over = clock[EPISODES], False
         if clock[STATE] == NONE:
             state, over = world.begin(episode)
-            clock[STATE] = diary.starts[episode] = state
+            clock[STATE] = episode_log.starts[episode] = state
             if over:
-                diary.returns[episode], diary.terminated[episode] = world.final_value(state), True
+                episode_log.returns[episode], episode_log.terminated[episode] = world.final_value(state), True
                 reveal(world, agent, state)
-        if not (over or play(world, rule, agent, diary, max_steps, last_step)):
+        if not (over or play(world, rule, agent, episode_log, max_steps, last_step)):
             return
         clock[EPISODES], clock[STATE], clock[NEXT_PAIR] = episode + 1, NONE, NONE
 
 
 @inline
-def play(world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last_step: int) -> bool:
+def play(
+    world: Any, rule: Any, agent: Agent, episode_log: EpisodeLog, max_steps: int, last_step: int
+) -> bool:
     """Go on with the current episode, and say whether it is over."""
     clock = agent.clock
     episode, steps, state = position(clock[EPISODES]), clock[STEPS], position(clock[STATE])
-    earned, length, over = diary.returns[episode], diary.lengths[episode], False
+    earned, length, over = episode_log.returns[episode], episode_log.lengths[episode], False
     agent.level[0] = level(agent.explore, episode + 1)
 
     while not over and steps < last_step and not is_full(rule, agent):
@@ -61,7 +69,7 @@ def play(world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last
         if pair == NONE:
             look(rule, agent, state)
             pair = agent.explore.choose(agent, state)
-        check(agent.menu, state, pair)
+        check(agent.available, state, pair)
         pair = position(pair)
         next_state, reward, terminated, final, truncated = world.take(pair)
         agent.visits[pair] += 1
@@ -69,22 +77,26 @@ def play(world: Any, rule: Any, agent: Agent, diary: Diary, max_steps: int, last
         paid, discount = reward, agent.discount
         if terminated:
             paid, discount = reward + discount * final, 0.0
-            earned, diary.terminated[episode] = earned + final, True
+            earned, episode_log.terminated[episode] = earned + final, True
             reveal(world, agent, next_state)
-        step = Step(state, pair, agent.sign * paid, discount, next_state)
-        witness(agent.journal, episode, step, reward, terminated)
+        step = Experience(state, pair, agent.sign * paid, discount, next_state)
+        log_step(agent.observer, episode, step, reward, terminated)
         observe(agent.explore, agent, step)
         rule.update(agent, step)
 
-        if len(diary.pairs):
-            diary.pairs[steps], diary.rewards[steps], diary.next_states[steps] = pair, reward, next_state
+        if len(episode_log.pairs):
+            episode_log.pairs[steps], episode_log.rewards[steps], episode_log.next_states[steps] = (
+                pair,
+                reward,
+                next_state,
+            )
         state, steps, earned, length = next_state, steps + 1, earned + reward, length + 1
         over = terminated or truncated or length >= max_steps
         if over:
             finish(rule, agent, step)
 
     clock[STEPS], clock[STATE] = steps, state
-    diary.returns[episode], diary.lengths[episode] = earned, length
+    episode_log.returns[episode], episode_log.lengths[episode] = earned, length
     return over
 
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import record
-from mdpkit.learning.agent import NONE, Agent, Step
+from mdpkit.learning.agent import NONE, Agent, Experience
 from mdpkit.learning.exploration import hope
 from mdpkit.learning.keywords import checks_keywords
-from mdpkit.model.types import Floats, Indices, Integers
+from mdpkit.model.arrays import Floats, Indices, Integers
 
-OUTCOMES, TRIED, TURN = range(3)  # the entries of `Experience.counters`
+OUTCOMES, TRIED, TURN = range(3)  # the entries of `LearntModel.counters`
 
 
 @record
-class Experience(NamedTuple):
+class LearntModel(NamedTuple):
     """What has followed each pair, as a linked list of distinct outcomes with their counts."""
 
     latest: Integers  # by pair: its newest outcome, or NONE
@@ -31,7 +31,7 @@ class Experience(NamedTuple):
     def is_full(self) -> bool:
         return self.counters[OUTCOMES] == len(self.counts)  # type: ignore[no-any-return]
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Experience) -> None:
         outcome = self.latest[step.pair]
         if outcome == NONE:
             tried = self.counters[TRIED]
@@ -67,8 +67,8 @@ class Experience(NamedTuple):
         return total / agent.visits[pair]  # type: ignore[no-any-return]
 
 
-def no_experience(pairs: int, room: int) -> Experience:
-    return Experience(
+def no_experience(pairs: int, room: int) -> LearntModel:
+    return LearntModel(
         latest=np.full(pairs, NONE, np.int64),
         earlier=np.zeros(room, np.int64),
         next_states=np.zeros(room, np.uint32),
@@ -91,13 +91,13 @@ class DynaQ(NamedTuple):
 
     planning: int = 10
 
-    def memory(self, q: Floats, values: Floats, room: int) -> Experience:
+    def memory(self, q: Floats, values: Floats, room: int) -> LearntModel:
         return no_experience(len(q), room)
 
     def is_full(self, agent: Agent) -> bool:
         return agent.memory.is_full()  # type: ignore[no-any-return]
 
-    def update(self, agent: Agent, step: Step) -> None:
+    def update(self, agent: Agent, step: Experience) -> None:
         agent.update_q(step.pair, step.reward + step.discount * agent.best(step.next_state))
         past = agent.memory
         past.add(step)
@@ -119,13 +119,13 @@ class ADP(NamedTuple):
 
     planning: int = 50
 
-    def memory(self, q: Floats, values: Floats, room: int) -> Experience:
+    def memory(self, q: Floats, values: Floats, room: int) -> LearntModel:
         return no_experience(len(q), room)
 
     def is_full(self, agent: Agent) -> bool:
         return agent.memory.is_full()  # type: ignore[no-any-return]
 
-    def update(self, agent: Agent, step: Step) -> None:
+    def update(self, agent: Agent, step: Experience) -> None:
         past = agent.memory
         past.add(step)
         self.revalue(agent, step.next_state)

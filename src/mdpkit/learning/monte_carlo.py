@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import record
-from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.agent import Agent, Experience
 from mdpkit.learning.keywords import checks_keywords
 from mdpkit.learning.schedules import Decay
-from mdpkit.model.types import Floats, Indices, Integers
+from mdpkit.model.arrays import Floats, Indices, Integers
 
 
 class Episode(NamedTuple):
@@ -42,13 +42,13 @@ class MonteCarlo(NamedTuple):
     def is_full(self, agent: Agent) -> bool:
         return agent.memory.length[0] == len(agent.memory.states)  # type: ignore[no-any-return]
 
-    def update(self, agent: Agent, step: Step) -> None:
+    def update(self, agent: Agent, step: Experience) -> None:
         states, rewards, length, occurrences, _ = agent.memory
         states[length[0]], rewards[length[0]] = step.state, step.reward
         occurrences[step.state] += 1
         length[0] += 1
 
-    def finish(self, agent: Agent, step: Step) -> None:
+    def finish(self, agent: Agent, step: Experience) -> None:
         states, rewards, length, occurrences, samples = agent.memory
         ahead = step.discount * agent.values[step.next_state]
         for time in range(length[0] - 1, -1, -1):

@@ -12,22 +12,20 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.learning.environment import outline, spaces_of
+from mdpkit.learning.environment import spaces_of, specification_of
 from mdpkit.learning.exploration import Uniform
 from mdpkit.learning.model_based import ADP
-from mdpkit.learning.notation import from_text
+from mdpkit.learning.results import Run
 from mdpkit.learning.rule import default_alpha, default_explore, learns_values, predicts
-from mdpkit.learning.run import Run
-from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy
-from mdpkit.learning.temporal import ExpectedSarsa, GreedyTD, QLearning
-from mdpkit.model.labels import aligned
-from mdpkit.model.mdp import MDP
-from mdpkit.model.parsing import Result, start_distribution, state_values
+from mdpkit.learning.settings import checked_rule, checked_schedule, checked_strategy, from_text
+from mdpkit.learning.td import ExpectedSarsa, GreedyTD, QLearning
+from mdpkit.model.arrays import Floats
+from mdpkit.model.checks import MAX_COUNT, checked_count, checked_seed
+from mdpkit.model.mdp import MDP, Specification, StateActionPairs
+from mdpkit.model.parsing import Result, aligned, start_distribution, state_values
 from mdpkit.model.policy import as_policy, pair_values
-from mdpkit.model.types import Floats
 from mdpkit.model.validation import as_floats, checked_discount
-from mdpkit.planning.greedy import optimum_by_state
-from mdpkit.planning.settings import MAX_COUNT, checked_count, checked_seed
+from mdpkit.planning.backup import best_by_state
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +33,7 @@ class Setup:
     model: MDP | None
     env: Any
     spaces: str
-    frame: MDP  # the model, or the environment's outline
+    specification: StateActionPairs  # the model, or all that is known of the environment
     rule: Any
     explore: Any  # None while a given policy is followed
     followed: Floats | None
@@ -58,26 +56,28 @@ def set_up(
     max_steps: float | None,
     seed: int | None,
 ) -> Setup:
+    if isinstance(world, Specification) and not isinstance(world, MDP):
+        raise ModelError("learning samples stored transitions; give it model.stored()")
     model = world if isinstance(world, MDP) else None
     spaces = spaces_of(world) if model is None else ""
     discount = _discount(model, discount)
     if model is not None and model.discount != discount:
         model = model.with_discount(discount)
-    frame = outline(spaces) if model is None else model
-    rule = _rule(QLearning() if rule is None else rule, frame)
-    explore, followed = behaviour(rule, explore, policy, frame)
+    spec = specification_of(spaces) if model is None else model
+    rule = _rule(QLearning() if rule is None else rule, spec)
+    explore, followed = behaviour(rule, explore, policy, spec)
     return Setup(
         model=model,
         env=world if model is None else None,
         spaces=spaces,
-        frame=frame,
+        specification=spec,
         rule=rule,
         explore=explore,
         followed=followed,
         alpha=checked_schedule(default_alpha(rule) if alpha is None else alpha, "alpha"),
         start=_start(model, start),
         discount=discount,
-        max_steps=_cap(world, frame, max_steps),
+        max_steps=_cap(world, spec, max_steps),
         default_cap=max_steps is None and _own_limit(world) is None,
         seed=checked_seed(seed),
     )
@@ -91,7 +91,7 @@ def continued(run: Run, world: Any, given: dict[str, Any]) -> Setup:
         raise ModelError("a continued run keeps its seed; to start afresh from its values, use initial=run")
     kept = {name: getattr(run, name) for name in ("start", "discount", "max_steps", "seed")}
     if given["explore"] is None and given["policy"] is None and run.followed is not None:
-        kept["policy"] = _Chances(run.followed)
+        kept["policy"] = _Probabilities(run.followed)
     for name in ("rule", "alpha", "explore"):
         if given[name] is None and not (
             name == "explore" and (given["policy"] is not None or not run.explore)
@@ -104,7 +104,7 @@ def continued(run: Run, world: Any, given: dict[str, Any]) -> Setup:
     )
     if type(setup.rule).__name__ != run.rule.strip("<>").partition("(")[0]:
         raise ModelError(f"the run used {run.rule}; to hand its values to another rule, use initial=run")
-    if setup.spaces != run.spaces or not same_pairs(setup.frame, run.frame):
+    if setup.spaces != run.spaces or not same_pairs(setup.specification, run.specification):
         raise ModelError("the run had other states or actions; to start from its values, use initial=run")
     return replace(setup, default_cap=given["max_steps"] is None and bool(run.notes))
 
@@ -133,7 +133,7 @@ def refuse_unused(setups: list[Setup], alpha: Any, max_steps: float | None) -> N
 
 
 @dataclass(frozen=True)
-class _Chances:
+class _Probabilities:
     by_pair: Floats
 
 
@@ -146,21 +146,21 @@ def _part_of(run: Run, name: str) -> Any:
     return from_text(text, name, run.model)
 
 
-def behaviour(rule: Any, explore: Any, policy: Any, frame: MDP) -> tuple[Any, Floats | None]:
-    """The strategy, or None to follow a policy, and that policy's chances."""
+def behaviour(rule: Any, explore: Any, policy: Any, spec: StateActionPairs) -> tuple[Any, Floats | None]:
+    """The strategy, or None to follow a policy, and that policy's probabilities."""
     if policy is not None and explore is not None:
         raise ModelError("give either a policy to follow or a way to explore, not both")
-    if isinstance(policy, _Chances):
-        if policy.by_pair.shape != frame.rewards.shape:
+    if isinstance(policy, _Probabilities):
+        if policy.by_pair.shape != spec.pair_actions.shape:
             raise ModelError("the run's policy does not fit this model; use initial=run")
         return None, policy.by_pair
     if policy is None and explore is None:
         explore = default_explore(rule)
-    uniform = isinstance(policy, str) and policy == "uniform" and policy not in frame.actions
+    uniform = isinstance(policy, str) and policy == "uniform" and policy not in spec.actions
     if uniform or isinstance(explore, Uniform):
-        return Uniform(), as_policy(frame, "uniform").probabilities
+        return Uniform(), as_policy(spec, "uniform").probabilities
     if policy is not None:
-        return None, as_policy(frame, policy).probabilities
+        return None, as_policy(spec, policy).probabilities
     if predicts(rule):
         raise ModelError(
             f"{type(rule).__name__} predicts the values of a given policy and has no Q to explore with; "
@@ -174,32 +174,32 @@ def behaviour(rule: Any, explore: Any, policy: Any, frame: MDP) -> tuple[Any, Fl
 
 def first_estimates(setup: Setup, initial: Any, seeds: np.random.SeedSequence) -> tuple[Floats, Floats]:
     """Q by pair and V by state, in the user's sign. Terminal states are worth 0 until they are seen."""
-    frame, by_state = setup.frame, learns_values(setup.rule)
-    states, pairs = len(frame.states), len(frame.rewards)
+    spec, by_state = setup.specification, learns_values(setup.rule)
+    states, pairs = len(spec.states), len(spec.pair_actions)
     if isinstance(initial, str) and initial == "random":
         rng = np.random.default_rng(seeds.spawn(1)[0])
-        table = rng.random(states)[frame.pair_states] if by_state else rng.random(pairs)
+        table = rng.random(states)[spec.pair_states] if by_state else rng.random(pairs)
     elif isinstance(initial, Mapping) or (isinstance(initial, Result) and by_state):
-        table = state_values(frame.states, initial, "initial", partial=True)[frame.pair_states]
+        table = state_values(spec.states, initial, "initial", partial=True)[spec.pair_states]
     elif isinstance(initial, Result):
-        table = pair_values(frame, initial, "initial")
+        table = pair_values(spec, initial, "initial")
     else:
-        initial = aligned(initial, "initial", frame.states, frame.actions)
+        initial = aligned(initial, "initial", spec.states, spec.actions)
         given = as_floats(0.0 if initial is None else initial, 'initial, unless it is "random",')
-        if given.shape not in ((), (states,), (states, len(frame.actions))):
+        if given.shape not in ((), (states,), (states, len(spec.actions))):
             raise ModelError(
                 f"initial has shape {given.shape}; give one number, one for each of the {states} states, "
-                f"or a table of shape {states, len(frame.actions)}"
+                f"or a table of shape {states, len(spec.actions)}"
             )
-        table = np.broadcast_to(given[(frame.pair_states, frame.pair_actions)[: given.ndim]], pairs)
-    q = np.where(frame.terminal[frame.pair_states], 0.0, table)
+        table = np.broadcast_to(given[(spec.pair_states, spec.pair_actions)[: given.ndim]], pairs)
+    q = np.where(spec.terminal[spec.pair_states], 0.0, table)
     if not np.isfinite(q).all():
         pair = int(np.isfinite(q).argmin())
-        raise ModelError(f"{frame.describe_pair(pair)}: the initial value is {q[pair]}; it must be finite")
-    return q, optimum_by_state(frame, q)
+        raise ModelError(f"{spec.describe_pair(pair)}: the initial value is {q[pair]}; it must be finite")
+    return q, best_by_state(spec.first_pair, q, spec.sign)
 
 
-def same_pairs(one: MDP, other: MDP) -> bool:
+def same_pairs(one: StateActionPairs, other: StateActionPairs) -> bool:
     same_counts = np.array_equal(one.first_pair, other.first_pair)
     return same_counts and np.array_equal(one.pair_actions, other.pair_actions)
 
@@ -213,9 +213,9 @@ def _discount(model: MDP | None, given: float | None) -> float:
     return discount
 
 
-def _rule(rule: Any, frame: MDP) -> Any:
+def _rule(rule: Any, spec: StateActionPairs) -> Any:
     rule = checked_rule(rule)
-    if isinstance(rule, GreedyTD) and not (same_pairs(rule.model, frame) and rule.model.sign == frame.sign):
+    if isinstance(rule, GreedyTD) and not (same_pairs(rule.model, spec) and rule.model.sign == spec.sign):
         raise ModelError("GreedyTD's model must have the same states and actions as the world it learns in")
     return rule
 
@@ -226,19 +226,19 @@ def _start(model: MDP | None, start: Any) -> Floats | None:
             raise ModelError("an environment picks its own start; to choose, use mk.from_gymnasium(env)")
         return None
     if isinstance(start, str) and start == "random" and start not in model.states:
-        chances: Floats | None = model.with_start(None).start
+        probabilities: Floats | None = model.with_start(None).start
     else:
-        chances = start_distribution(start, model.states)
-    if not (model.start if chances is None else chances)[~model.terminal].any():
+        probabilities = start_distribution(start, model.states)
+    if not (model.start if probabilities is None else probabilities)[~model.terminal].any():
         raise ModelError('every episode would start in a terminal state; give another start, or "random"')
-    return chances
+    return probabilities
 
 
 def _own_limit(env: Any) -> int | None:
     return getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
 
-def _cap(world: Any, frame: MDP, max_steps: float | None) -> int:
+def _cap(world: Any, spec: StateActionPairs, max_steps: float | None) -> int:
     if max_steps is None:
-        return _own_limit(world) or max(1000, 10 * len(frame.states))
+        return _own_limit(world) or max(1000, 10 * len(spec.states))
     return MAX_COUNT if max_steps == math.inf else checked_count(max_steps, "max_steps")

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from mdpkit.jit import optional
-from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.agent import Agent, Experience
 from mdpkit.learning.exploration import Curious, Uniform
 from mdpkit.learning.schedules import Decay
-from mdpkit.model.types import Floats
+from mdpkit.model.arrays import Floats
 
 
 @optional
@@ -28,7 +28,7 @@ def look(rule: Any, agent: Agent, state: int) -> None:
 
 
 @optional
-def finish(rule: Any, agent: Agent, step: Step) -> None:
+def finish(rule: Any, agent: Agent, step: Experience) -> None:
     """Called after the last `update` of an episode, whether it terminated or was cut short."""
 
 

@@ -2,7 +2,7 @@
 
 Each step waits for the draw of the one before, so that draw sets the speed of learning. It is the alias
 method of `simulation.sampling` in whole numbers, with all that a slot needs side by side, and no branch.
-Chances are met to within 1e-9.
+Probabilities are met to within 1e-9.
 """
 
 from __future__ import annotations
@@ -13,15 +13,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mdpkit.jit import record
-from mdpkit.learning.agent import position
-from mdpkit.learning.stream import Stream
+from mdpkit.learning.agent import SplitMix64, position
+from mdpkit.model.arrays import MAX_TRANSITIONS, Floats, Indices, read_only
 from mdpkit.model.mdp import MDP
-from mdpkit.model.types import MAX_TRANSITIONS, Floats, Indices, read_only
 from mdpkit.simulation.sampling import (
-    Lottery,
+    AliasTable,
     Sampler,
+    alias_table,
     draw_start,
-    lottery,
     sampler_of,
     terminal_value,
 )
@@ -73,27 +72,27 @@ class Simulator(NamedTuple):
         return terminal_value(self.sampler, state)
 
 
-def simulator_of(model: MDP, start: Floats | None, rng: Stream) -> Simulator:
+def simulator_of(model: MDP, start: Floats | None, rng: SplitMix64) -> Simulator:
     sampler = sampler_of(model, start)
     if model not in _slots:
         _slots[model] = _slots_of(model, sampler.transitions)
     return Simulator(sampler, *_slots[model], rng)
 
 
-def _slots_of(model: MDP, chances: Lottery) -> tuple[Indices, int]:
+def _slots_of(model: MDP, probabilities: AliasTable) -> tuple[Indices, int]:
     entries, width = np.arange(len(model.next_states), dtype=np.uint32), model.longest_row
     if len(model.rewards) * width > min(2 * len(entries), MAX_TRANSITIONS):
         width = 0
-    elif len(model.rewards) * width > len(entries):  # pad every row to the longest, with chances of 0
+    elif len(model.rewards) * width > len(entries):  # pad every row to the longest, with probabilities of 0
         padded = model.first_transition[:-1, None] + np.arange(width, dtype=np.uint32)
         real = padded < model.first_transition[1:, None]
         weights = np.zeros(padded.shape)
         weights[real], weights[~real[:, 0], 0] = model.probabilities, 1.0
         entries = padded.ravel().astype(np.uint32)
-        chances = lottery(np.arange(0, len(entries) + 1, width, dtype=np.uint32), weights.ravel())
+        probabilities = alias_table(np.arange(0, len(entries) + 1, width, dtype=np.uint32), weights.ravel())
     states = model.next_states.take(entries, mode="clip")
     slots = np.empty((len(entries), 4), np.uint32)
-    slots[:, SHARE] = np.clip(chances.share * 2.0**32, 0, 2.0**32 - 1).astype(np.uint32)
-    slots[:, STATE], slots[:, STATE_CHANGE] = states, states ^ states[chances.alias]
-    slots[:, ENTRY_CHANGE] = entries ^ entries[chances.alias]
+    slots[:, SHARE] = np.clip(probabilities.share * 2.0**32, 0, 2.0**32 - 1).astype(np.uint32)
+    slots[:, STATE], slots[:, STATE_CHANGE] = states, states ^ states[probabilities.alias]
+    slots[:, ENTRY_CHANGE] = entries ^ entries[probabilities.alias]
     return read_only(slots.ravel()), width

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from mdpkit.errors import ModelError
 from mdpkit.learning.agent import EPISODES, NEXT_PAIR, NONE, STATE, STEPS, Agent
 from mdpkit.learning.environment import Environment
-from mdpkit.learning.loop import Diary
-from mdpkit.learning.model_based import Experience
+from mdpkit.learning.loop import EpisodeLog
+from mdpkit.learning.model_based import LearntModel
 from mdpkit.learning.monte_carlo import Episode
+from mdpkit.learning.results import Run
 from mdpkit.learning.rule import memory
-from mdpkit.learning.run import Run
 from mdpkit.learning.traces import Traces
-from mdpkit.model.types import Floats, read_only
+from mdpkit.model.arrays import Floats, read_only
 
 FIRST_ROOM = 1024
 MAX_EPISODES = 100_000_000  # 2 GB
@@ -26,30 +26,30 @@ BY_STEP = ("path_pairs", "path_rewards", "path_states")
 TYPES = (np.uint32, np.float64, np.int64, np.bool_, np.uint32, np.float64, np.uint32)
 
 
-class Snapshot(NamedTuple):
+class SnapshotArrays(NamedTuple):
     episodes: int
     steps: int
     values: Floats
     pair_values: Floats | None
 
 
-def new_diary(paths: bool, episodes: int = FIRST_ROOM, steps: int = FIRST_ROOM) -> Diary:
+def new_episode_log(paths: bool, episodes: int = FIRST_ROOM, steps: int = FIRST_ROOM) -> EpisodeLog:
     sizes = [episodes] * len(BY_EPISODE) + [steps if paths else 0] * len(BY_STEP)
-    return Diary(*map(np.zeros, sizes, TYPES))
+    return EpisodeLog(*map(np.zeros, sizes, TYPES))
 
 
-def with_room(diary: Diary, episodes: int, steps: int) -> Diary:
+def with_room(episode_log: EpisodeLog, episodes: int, steps: int) -> EpisodeLog:
     """The diary, or a larger one if it is full."""
-    paths = len(diary.pairs) > 0
-    if episodes < len(diary.returns) and not (paths and steps >= len(diary.pairs)):
-        return diary
+    paths = len(episode_log.pairs) > 0
+    if episodes < len(episode_log.returns) and not (paths and steps >= len(episode_log.pairs)):
+        return episode_log
     if episodes > MAX_EPISODES or (paths and steps > MAX_PATH_STEPS):
         raise ModelError(
             f"a run holds at most {MAX_EPISODES:,} episodes, and {MAX_PATH_STEPS:,} steps of paths; "
             "start another with initial=run"
         )
-    sizes = max(len(diary.returns), 2 * episodes), max(len(diary.pairs), 2 * steps)
-    return moved(diary, new_diary(paths, *sizes))  # type: ignore[no-any-return]
+    sizes = max(len(episode_log.returns), 2 * episodes), max(len(episode_log.pairs), 2 * steps)
+    return moved(episode_log, new_episode_log(paths, *sizes))  # type: ignore[no-any-return]
 
 
 def new_memory(rule: Any, q: Floats, values: Floats, room: int) -> Any:
@@ -69,15 +69,15 @@ def moved(old: Any, larger: Any) -> Any:
     return type(old)(*larger)
 
 
-def diary_fields(diary: Diary, episodes: int, steps: int) -> dict[str, Any]:
+def episode_log_fields(episode_log: EpisodeLog, episodes: int, steps: int) -> dict[str, Any]:
     """Views will do, since what is finished is never written again."""
-    arrays: tuple[Any, ...] = diary
+    arrays: tuple[Any, ...] = episode_log
     fields = dict(zip(BY_EPISODE + BY_STEP, map(read_only, arrays), strict=True))
-    by_step = {name: fields[name][:steps] if len(diary.pairs) else None for name in BY_STEP}
+    by_step = {name: fields[name][:steps] if len(episode_log.pairs) else None for name in BY_STEP}
     return {name: fields[name][:episodes] for name in BY_EPISODE} | by_step
 
 
-def snapshot_fields(snapshots: list[Snapshot], values: Floats, q: Floats | None) -> dict[str, Any]:
+def snapshot_fields(snapshots: list[SnapshotArrays], values: Floats, q: Floats | None) -> dict[str, Any]:
     def stacked(name: str, shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
         return read_only(np.array([getattr(then, name) for then in snapshots], dtype).reshape(-1, *shape))
 
@@ -89,23 +89,25 @@ def snapshot_fields(snapshots: list[Snapshot], values: Floats, q: Floats | None)
     }
 
 
-def checkpoint(agent: Agent, world: Any, diary: Diary) -> NDArray[np.uint8]:
+def checkpoint(agent: Agent, world: Any, episode_log: EpisodeLog) -> NDArray[np.uint8]:
     """The bytes of everything that changes, but for what a run shows of the diary."""
     episode = int(agent.clock[EPISODES])
-    arrays = _changing(agent, world, with_room(diary, episode, 0), episode)
+    arrays = _changing(agent, world, with_room(episode_log, episode, 0), episode)
     if isinstance(world, Environment):
         arrays.append(np.array(world.taken if agent.clock[STATE] != NONE else [], np.int64))
     return read_only(np.concatenate([array.view(np.uint8) for array in arrays]))
 
 
-def restore(run: Run, agent: Agent, world: Any) -> Diary:
+def restore(run: Run, agent: Agent, world: Any) -> EpisodeLog:
     """Put a new agent and its world where the run left off."""
     kept = [getattr(run, name) for name in BY_EPISODE + BY_STEP]
     paths, episodes = run.path_pairs is not None, len(run.returns)
-    larger = new_diary(paths, episodes + FIRST_ROOM, (len(kept[-1]) if paths else 0) + FIRST_ROOM)
-    diary: Diary = moved(Diary._make(() if array is None else array for array in kept), larger)
+    larger = new_episode_log(paths, episodes + FIRST_ROOM, (len(kept[-1]) if paths else 0) + FIRST_ROOM)
+    episode_log: EpisodeLog = moved(
+        EpisodeLog._make(() if array is None else array for array in kept), larger
+    )
     rest = run.checkpoint
-    for array in _changing(agent, world, diary, episodes):
+    for array in _changing(agent, world, episode_log, episodes):
         if len(rest) < array.nbytes:
             raise ModelError("the run's checkpoint does not fit this rule")
         array.view(np.uint8)[:], rest = rest[: array.nbytes], rest[array.nbytes :]
@@ -121,7 +123,7 @@ def restore(run: Run, agent: Agent, world: Any) -> Diary:
         taken = np.frombuffer(rest.tobytes(), np.int64).tolist()
         if state != NONE and world.return_to(episodes, taken) != state:
             raise ModelError("the environment does not repeat itself from a seed; use initial=run instead")
-    return diary
+    return episode_log
 
 
 def _is_sound(agent: Agent, episodes: int, steps: int | None) -> bool:
@@ -140,7 +142,7 @@ def _is_sound(agent: Agent, episodes: int, steps: int | None) -> bool:
         spans += [(count, 0, size + 1), (kept.live, 0, size), (live, 1, 2)]
     elif isinstance(kept, Episode):
         spans += [(kept.length, 0, len(kept.states) + 1), (kept.states, 0, states)]
-    elif isinstance(kept, Experience):
+    elif isinstance(kept, LearntModel):
         outcomes, tried, turn = kept.counters.tolist()
         spans += [(outcomes, 0, len(kept.counts) + 1), (tried, 0, outcomes + 1), (turn, 0, tried + 1)]
         spans += [
@@ -155,11 +157,11 @@ def _is_sound(agent: Agent, episodes: int, steps: int | None) -> bool:
     return pair == NONE or (state != NONE and pair in agent.pairs(state))
 
 
-def _changing(agent: Agent, world: Any, diary: Diary, episode: int) -> list[NDArray[Any]]:
+def _changing(agent: Agent, world: Any, episode_log: EpisodeLog, episode: int) -> list[NDArray[Any]]:
     return [
         *(agent.clock, agent.q, agent.values, agent.visits, agent.familiarity),
-        *(agent.rng.counter, agent.dice.counter, world.rng.counter),
-        *(array[episode : episode + 1] for array in diary[: len(BY_EPISODE)]),
+        *(agent.rng.counter, agent.exploration_rng.counter, world.rng.counter),
+        *(array[episode : episode + 1] for array in episode_log[: len(BY_EPISODE)]),
         *(agent.memory or ()),
         *([world.available] if isinstance(world, Environment) else []),
     ]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import record
-from mdpkit.learning.agent import Agent, Step
+from mdpkit.learning.agent import Agent, Experience
 from mdpkit.learning.keywords import checks_keywords
-from mdpkit.model.types import Floats, Indices, Integers
+from mdpkit.model.arrays import Floats, Indices, Integers
 
 
 @record
@@ -65,12 +65,12 @@ class TDLambda(NamedTuple):
     def memory(self, q: Floats, values: Floats, room: int) -> Traces:
         return no_traces(len(values))
 
-    def update(self, agent: Agent, step: Step) -> None:
+    def update(self, agent: Agent, step: Experience) -> None:
         error = step.reward + step.discount * agent.values[step.next_state] - agent.values[step.state]
         agent.memory.mark(step.state, agent.step_size(agent.state_visits(step.state)), self.replacing)
         agent.memory.spread(agent, agent.values, error, step.discount * self.lam, self.cutoff)
 
-    def finish(self, agent: Agent, step: Step) -> None:
+    def finish(self, agent: Agent, step: Experience) -> None:
         agent.memory.forget()
 
 
@@ -89,10 +89,10 @@ class SarsaLambda(NamedTuple):
     def memory(self, q: Floats, values: Floats, room: int) -> Traces:
         return no_traces(len(q))
 
-    def update(self, agent: Agent, step: Step) -> None:
+    def update(self, agent: Agent, step: Experience) -> None:
         error = step.reward + step.discount * agent.q[agent.commit(step.next_state)] - agent.q[step.pair]
         agent.memory.mark(step.pair, agent.step_size(agent.visits[step.pair]), self.replacing)
         agent.memory.spread(agent, agent.q, error, step.discount * self.lam, self.cutoff)
 
-    def finish(self, agent: Agent, step: Step) -> None:
+    def finish(self, agent: Agent, step: Experience) -> None:
         agent.memory.forget()

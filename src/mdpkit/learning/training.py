@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from inspect import signature
 from numbers import Real
-from time import perf_counter
 from typing import Any, NamedTuple, Never
 
-from mdpkit.errors import Interrupted, ModelError, ModelWarning
+from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.learning import storage
 from mdpkit.learning.keywords import refuse_unknown
 from mdpkit.learning.learner import Learner
 from mdpkit.learning.preparation import refuse_unused
-from mdpkit.learning.run import Run
-from mdpkit.planning.driver import check_positive
-from mdpkit.planning.settings import MAX_COUNT, checked_count
+from mdpkit.learning.results import Run
+from mdpkit.model.checks import MAX_COUNT, checked_count
+from mdpkit.planning.driver import Iterate, drive
 
 SNAPSHOTS = 20  # by default, if they fit in
 SMALL = 2**23  # numbers
@@ -107,8 +107,8 @@ def is_mostly_cut(run: Run, budget: Budget) -> bool:
 
 
 def budget_for(learner: Learner, episodes: Any, steps: Any, snapshots: Any) -> Budget:
-    frame = learner.setup.frame
-    pairs = len(frame.rewards)
+    spec = learner.setup.specification
+    pairs = len(spec.pair_actions)
     if episodes is None and steps is None:
         each, least, most = (5000, 5 * 10**6, 10**8) if learner.is_compilable else (150, 200_000, 2 * 10**6)
         steps = min(max(each * pairs, least), most) // (1 + getattr(learner.setup.rule, "planning", 0) // 5)
@@ -120,7 +120,7 @@ def budget_for(learner: Learner, episodes: Any, steps: Any, snapshots: Any) -> B
         None if episodes is None else checked_count(episodes, "episodes", least=0, most=storage.MAX_EPISODES)
     )
     budget = Budget(episodes, None if steps is None else checked_count(steps, "steps", least=0), [])
-    size, total = pairs + len(frame.states), budget.total
+    size, total = pairs + len(spec.states), budget.total
     if snapshots is None:
         snapshots = min(SNAPSHOTS, SMALL // size)
     if isinstance(snapshots, Real) or not isinstance(snapshots, Iterable):
@@ -144,27 +144,27 @@ def train(
     time_limit: float | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Run:
-    check_positive(time_limit, "time_limit", zero=True)
-    deadline = perf_counter() + (float("inf") if time_limit is None else time_limit)
     origin = getattr(learner, budget.unit)
     last_step = learner.steps + (MAX_COUNT if budget.steps is None else budget.steps)
     learner.expect(budget.episodes, budget.steps)
+    so_far = Iterate(math.inf, learner.result)  # learning proves no bound
 
-    def reach(mark: int) -> bool:
+    def reach(mark: int) -> Generator[Iterate[Run], None, bool]:
         while (left := origin + mark - getattr(learner, budget.unit)) > 0:
-            if learner.steps == last_step or perf_counter() > deadline:
+            if learner.steps == last_step:
                 return False
+            yield so_far
             limits = {"steps": min(last_step - learner.steps, MAX_COUNT), budget.unit: left}
-            learner.advance(**limits, time_limit=min(REPORT_EVERY, max(0, deadline - perf_counter())))
+            learner.advance(**limits, time_limit=min(REPORT_EVERY, time_limit or math.inf))
             if progress is not None:
                 progress(getattr(learner, budget.unit) - origin, budget.total)
         return True
 
-    try:
+    def iterates() -> Iterator[Iterate[Run]]:
         for mark in budget.marks:
-            if reach(mark) and (mark > 0 or origin == 0):
+            if (yield from reach(mark)) and (mark > 0 or origin == 0):
                 learner.snapshot()
-        reach(budget.total)
-    except KeyboardInterrupt:
-        raise Interrupted(learner.result()) from None
-    return learner.result()
+        yield from reach(budget.total)
+        yield so_far
+
+    return drive(iterates(), time_limit)

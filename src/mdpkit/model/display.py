@@ -1,8 +1,8 @@
-"""The one route from a model or a result to the views, taken only when a notebook asks."""
+"""Notebooks ask an object for its own HTML, which the registry's renderer makes."""
+
+from mdpkit.registry import NOTEBOOK
 
 
 class Displayed:
     def _repr_html_(self) -> str:
-        from mdpkit.views.notebook import html
-
-        return html(self)
+        return NOTEBOOK.load()(self)  # type: ignore[no-any-return]

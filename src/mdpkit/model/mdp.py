@@ -12,12 +12,11 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model import validation
+from mdpkit.model.arrays import Flags, Floats, Indices, Integers, owners, read_only, row_sums
 from mdpkit.model.display import Displayed
-from mdpkit.model.names import Names
 from mdpkit.model.parsing import Start, start_distribution
-from mdpkit.model.ragged import owners
-from mdpkit.model.rows import Rows
-from mdpkit.model.types import Flags, Floats, Indices, Integers, read_only
+from mdpkit.model.spaces import Space
+from mdpkit.model.transitions import Transitions
 
 NO_ACTION = -1
 
@@ -26,8 +25,8 @@ NO_ACTION = -1
 class Specification:
     """What every form of a model has: all but its transitions, which may be computed or held elsewhere."""
 
-    states: Names
-    actions: Names
+    states: Space
+    actions: Space
     discount: float | None = None
     minimize: bool = False
     given_start: Floats | None = None
@@ -54,12 +53,14 @@ class Specification:
         choices = ((state, self.pairs.available(state)) for state in self.states)
         return {state: action if action in among else among[0] for state, among in choices if among}
 
-    def transitions_from(self, position: int) -> tuple[Integers, Rows]:
+    def transitions_from(self, position: int) -> tuple[Integers, Transitions]:
         """The actions of one state, and their transitions."""
         model = self.stored()
-        own, rows = model.pairs_of(position), model.rows
+        own, rows = model.pairs_of(position), model.transitions
         first = np.array([0, own.stop - own.start], np.uint32)
-        part = rows._replace(first_transition=rows.first_transition[own.start :], rewards=rows.rewards[own])
+        part = rows._replace(
+            first_transition=rows.first_transition[own.start : own.stop + 1], rewards=rows.rewards[own]
+        )
         return model.pair_actions[own], part._replace(first_pair=read_only(first))
 
     def stored(self) -> MDP:
@@ -187,8 +188,39 @@ class MDP(StateActionPairs, Displayed):
         return self.has_terminals or self.ends is not None
 
     @cached_property
-    def rows(self) -> Rows:
+    def transitions(self) -> Transitions:
         """The model as planners see it: rewards to maximise, and no weight on what ends an episode."""
         weights = self.probabilities if self.ends is None else read_only(self.probabilities * ~self.ends)
         rewards = read_only(0.0 - self.rewards) if self.minimize else self.rewards
-        return Rows(self.first_pair, self.first_transition, self.next_states, weights, rewards)
+        return Transitions(self.first_pair, self.first_transition, self.next_states, weights, rewards)
+
+    @cached_property
+    def exit_probabilities(self) -> Floats:
+        """Each pair's probability of ending the episode. A terminal state's pair ends it for certain."""
+        exits = (self.pair_actions == NO_ACTION).astype(np.float64)
+        if self.ends is not None:
+            exits += row_sums(self.probabilities * self.ends, self.first_transition)
+        return read_only(exits)  # type: ignore[no-any-return]
+
+
+def checked_model(model: object) -> Specification:
+    """Refuse what is not an MDP, in any of its forms."""
+    if isinstance(model, Specification):
+        return model
+    if hasattr(model, "observations"):
+        raise ModelError("this needs an MDP; for a POMDP use solve or simulate, or give its hidden model.mdp")
+    given, makers = f"a {type(model).__name__}", "mk.load, mk.from_arrays, mk.from_gymnasium or the like"
+    if hasattr(model, "observation_space"):
+        given, makers = "an environment", "mk.from_gymnasium(env, discount=...)"
+    raise ModelError(f"this needs an MDP, but was given {given}; make one with {makers}")
+
+
+def stored_model(model: object) -> MDP:
+    """A caller's model, with its transitions in memory."""
+    return checked_model(model).stored()
+
+
+def discount_of(model: Specification) -> float:
+    if model.discount is None:
+        raise ModelError("the model has no discount; give one from 0 to 1, as in model.with_discount(0.95)")
+    return model.discount

@@ -9,13 +9,20 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
-from mdpkit.model.labels import aligned, is_labelled, labels_of
+from mdpkit.model.arrays import MAX_TRANSITIONS, Flags, Floats, Indices, Integers, read_only, row_sums
+from mdpkit.model.assembly import from_transitions
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
-from mdpkit.model.parsing import Start, StateSet, start_distribution, state_mask
-from mdpkit.model.transitions import from_transitions
-from mdpkit.model.types import MAX_TRANSITIONS, Flags, Floats, Indices, Integers, read_only
-from mdpkit.model.validation import as_floats, row_sums
+from mdpkit.model.parsing import (
+    Start,
+    StateSet,
+    aligned,
+    is_labelled,
+    labels_of,
+    start_distribution,
+    state_mask,
+)
+from mdpkit.model.spaces import Space
+from mdpkit.model.validation import as_floats
 
 MAX_ACTIONS = 2**31 - 1
 
@@ -43,16 +50,16 @@ def from_pairs(
     """
     if is_labelled(P) and P.ndim == 2:
         state_names = labels_of(P, 1) if state_names is None else list(state_names)
-        axes = Names(P.index, "row"), Names.checked(state_names, len(state_names or P.columns), "state")
+        axes = Space(P.index, "row"), Space.checked(state_names, len(state_names or P.columns), "state")
         if P.index.is_unique:
             R, states, actions = (aligned(each, "a column", *axes) for each in (R, states, actions))
-        P = aligned(P.reset_index(drop=True), "P", Names(range(len(P))), axes[1], fill=0)
+        P = aligned(P.reset_index(drop=True), "P", Space(range(len(P))), axes[1], fill=0)
     elif is_labelled(states) and states.index.is_unique:
-        R, actions = (aligned(each, "a column", Names(states.index, "row")) for each in (R, actions))
+        R, actions = (aligned(each, "a column", Space(states.index, "row")) for each in (R, actions))
     matrix = as_csr(P, "P")
     pairs, state_count = matrix.shape
     states, actions = _as_positions(states, "states", pairs), _as_positions(actions, "actions", pairs)
-    names = Names.checked(state_names, state_count, "state")
+    names = Space.checked(state_names, state_count, "state")
     terminals = [] if terminal is None else np.flatnonzero(state_mask(names, terminal, "terminal")).tolist()
     if state_count > pairs + len(terminals):
         idle = names[_first_missing(states, terminals)]
@@ -73,7 +80,7 @@ def from_pairs(
         action_count = 1 + (max(top for _, top in parts) if regular else int(actions.max()))
     else:
         action_count = len(action_names := list(action_names))
-    labels = Names.checked(action_names, min(action_count, MAX_ACTIONS), "action")
+    labels = Space.checked(action_names, min(action_count, MAX_ACTIONS), "action")
     settings: dict[str, Any] = {"discount": discount, "minimize": minimize}
 
     if regular and by_pair and not terminals and all(top < action_count for _, top in parts):
@@ -212,7 +219,7 @@ def _group_by_state(
     return states[len(states) - 1] == last_state, greatest
 
 
-def _check_pairs(states: Integers, actions: Integers, names: Names, labels: Names) -> None:
+def _check_pairs(states: Integers, actions: Integers, names: Space, labels: Space) -> None:
     wrong = (states < 0) | (states >= len(names)) | (actions < 0) | (actions >= len(labels))
     if wrong.any():
         row = int(wrong.argmax())
@@ -236,8 +243,8 @@ def _check_rows(
     kept: Any,
     states: Integers,
     actions: Integers,
-    names: Names,
-    labels: Names,
+    names: Space,
+    labels: Space,
     terminals: list[int],
 ) -> None:
     """Refuse what would silently vanish from a list of transitions."""

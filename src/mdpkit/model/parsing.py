@@ -4,31 +4,39 @@ All go by name. Only a plain array, which has no names, goes by position.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mdpkit.errors import ModelError
-from mdpkit.model.labels import aligned, is_labelled
-from mdpkit.model.names import Names
-from mdpkit.model.types import Flags, Floats, Integers, read_only
+from mdpkit.model.arrays import Flags, Floats, Integers, read_only
+from mdpkit.model.spaces import Space
 from mdpkit.model.validation import LARGEST_REWARD, as_floats, checked_start
 
 
 class Result:
     """A solution, an evaluation, a step or a learning run: numbers that go with its own model's names."""
 
-    model: Any  # None if it comes from an environment
-    values: Floats
+    if TYPE_CHECKING:
+
+        @property
+        def model(self) -> Any: ...  # None if it comes from an environment
+        @property
+        def values(self) -> Floats: ...
 
     @property
-    def states(self) -> Names:
-        return self.model.states  # type: ignore[no-any-return]
+    def specification(self) -> Any:
+        """The model, or all that is known of an environment."""
+        return self.model
 
     @property
-    def actions(self) -> Names:
-        return self.model.actions  # type: ignore[no-any-return]
+    def states(self) -> Space:
+        return self.specification.states  # type: ignore[no-any-return]
+
+    @property
+    def actions(self) -> Space:
+        return self.specification.actions  # type: ignore[no-any-return]
 
 
 StateSet: TypeAlias = Hashable | Iterable[Hashable] | Callable[[Any], bool] | Flags
@@ -36,7 +44,7 @@ Start: TypeAlias = Hashable | Mapping[Any, float] | ArrayLike
 Values: TypeAlias = ArrayLike | Mapping[Any, float] | Result
 
 
-def state_mask(states: Names, given: StateSet, name: str) -> Flags:
+def state_mask(states: Space, given: StateSet, name: str) -> Flags:
     """Which states are meant by one name, several, a mask, a predicate, or None."""
     mask = np.zeros(len(states), bool)
     if given is None:
@@ -70,7 +78,7 @@ def _are_flags(items: Iterable[object]) -> bool:
     return all(isinstance(item, bool | np.bool_) for item in items)
 
 
-def _as_mask(states: Names, items: list[Any], name: str) -> Flags | None:
+def _as_mask(states: Space, items: list[Any], name: str) -> Flags | None:
     if items and _are_flags(items) and not _are_flags(states):
         if len(items) != len(states):
             raise ModelError(f"{name} has {len(items):,} flags, but there are {len(states):,} states")
@@ -82,7 +90,7 @@ def _as_mask(states: Names, items: list[Any], name: str) -> Flags | None:
     return None
 
 
-def _are_positions(states: Names, numbers: Integers, name: str) -> bool:
+def _are_positions(states: Space, numbers: NDArray[Any], name: str) -> bool:
     if numbers.ndim != 1 or not ((numbers >= 0) & (numbers < len(states))).all():
         return False
     named = states.positions_of(numbers.tolist())
@@ -94,7 +102,7 @@ def _are_positions(states: Names, numbers: Integers, name: str) -> bool:
     return True
 
 
-def start_distribution(start: Start, states: Names) -> Floats | None:
+def start_distribution(start: Start, states: Space) -> Floats | None:
     """Probabilities by state, from one state, a mapping or series of them by name, or an array."""
     if start is None:
         return None
@@ -117,7 +125,7 @@ def start_distribution(start: Start, states: Names) -> Floats | None:
     return checked_start(probabilities, states)
 
 
-def state_values(states: Names, given: Values | None, name: str, *, partial: bool = False) -> Floats:
+def state_values(states: Space, given: Values | None, name: str, *, partial: bool = False) -> Floats:
     """A new array with a finite number for each state.
 
     `given` is an array, one number for all, a mapping or series in which states left out are 0, a
@@ -141,7 +149,7 @@ def state_values(states: Names, given: Values | None, name: str, *, partial: boo
     return values
 
 
-def positions_in(result: Result, names: Names, what: str, *, partial: bool = False) -> Integers:
+def positions_in(result: Result, names: Space, what: str, *, partial: bool = False) -> Integers:
     """Where a result holds each of these states, or actions. With `partial`, -1 for those that it lacks."""
     own = result.states if names.kind == "state" else result.actions
     places = own.positions_of(names)
@@ -158,4 +166,46 @@ def positions_in(result: Result, names: Names, what: str, *, partial: bool = Fal
             f"{what} comes from a model that has no {names.kind} {names[int(places.argmin())]!r}; "
             "give a mapping by name, or an array by position"
         )
+    return places
+
+
+def is_labelled(array: object) -> bool:
+    """Whether this is a series or a data frame."""
+    return hasattr(array, "axes") and hasattr(array, "reindex")
+
+
+def labels_of(array: Any, axis: int) -> list[Hashable] | None:
+    """The labels along an axis, or None if there are none but 0, 1, 2, ... in some order."""
+    if not is_labelled(array) or axis >= array.ndim:
+        return None
+    labels: list[Hashable] = array.axes[axis].tolist()
+    return None if set(labels) == set(range(len(labels))) else labels
+
+
+def aligned(array: Any, what: str, *axes: Space, fill: object = None) -> Any:
+    """A series or data frame as an array in the order of `axes`. Anything else is returned as it is.
+
+    A name with no label gets `fill`, or with None is an error.
+    """
+    if not is_labelled(array) or array.ndim > len(axes):
+        return array
+    axes = axes[: array.ndim]
+    places = [_places(array.axes[axis].tolist(), names, what, fill) for axis, names in enumerate(axes)]
+    given = array.to_numpy()
+    result = np.full([len(names) for names in axes], given.flat[0] if fill is None else fill, given.dtype)
+    result[np.ix_(*places)] = given
+    return result
+
+
+def _places(labels: list[Hashable], names: Space, what: str, fill: object) -> Any:
+    places = names.positions_of(labels)
+    if (places < 0).any():
+        if labels == list(range(len(names))):  # pandas' own numbering, which says nothing
+            return labels
+        names.index(labels[int(places.argmin())])
+    counts = np.bincount(places, minlength=len(names))
+    if counts.max() > 1:
+        raise ModelError(f"{what} has the {names.kind} {names[int(counts.argmax())]!r} twice; keep one")
+    if fill is None and not counts.all():
+        raise ModelError(f"{what} has no entry for the {names.kind} {names[int(counts.argmin())]!r}")
     return places

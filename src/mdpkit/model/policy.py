@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpkit.errors import ModelError
-from mdpkit.model.labels import aligned, is_labelled
+from mdpkit.model.arrays import Floats, Indices, Integers, row_sums
 from mdpkit.model.mdp import NO_ACTION, Specification
-from mdpkit.model.parsing import Result, positions_in, state_values
-from mdpkit.model.types import Floats, Indices, Integers
-from mdpkit.model.validation import as_floats, rounding_allowance, row_sums, without_negative_zeros
+from mdpkit.model.parsing import Result, aligned, is_labelled, positions_in, state_values
+from mdpkit.model.validation import as_floats, rounding_allowance, without_negative_zeros
 
 
 class Policy:

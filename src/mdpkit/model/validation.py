@@ -5,19 +5,15 @@ from __future__ import annotations
 import math
 import warnings
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.jit import in_parallel, inline, kernel, vectorized
-from mdpkit.model.rows import Rows
-from mdpkit.model.types import ROUNDOFF, Floats, Integers, read_only
-
-if TYPE_CHECKING:
-    from mdpkit.model.mdp import MDP
-    from mdpkit.model.names import Names
+from mdpkit.model.arrays import ROUNDOFF, Floats, Integers, read_only, row_sums
+from mdpkit.model.spaces import Space
+from mdpkit.model.transitions import Transitions
 
 LARGEST_REWARD = 1e290  # leaves room to add them up without overflow
 WORTH_TELLING = 1e-7  # smaller gaps in a sum come from float32 or the like, and are closed silently
@@ -34,6 +30,9 @@ DTYPES = {
     "transition_rewards": np.float64,
     "ends": np.bool_,
 }
+
+
+Unchecked = Any  # an `MDP` whose fields are set, but not yet to be relied on
 
 
 @inline
@@ -75,23 +74,25 @@ def checked_discount(discount: Any) -> float | None:
     return float(discount)
 
 
-def checked_start(chances: Floats, states: Names) -> Floats:
-    if chances.shape != (len(states),):
-        raise ModelError(f"start has shape {chances.shape}, but there are {len(states)} states")
-    if not ((chances := without_negative_zeros(chances)) >= 0).all():
-        state = int(np.argmin(chances >= 0))
-        raise ModelError(f"the chance of starting in state {states[state]!r} is {chances[state]}")
-    total = chances.sum()
-    if not abs(total - 1) <= rounding_allowance(np.count_nonzero(chances)):
-        raise ModelError(f"the chances of the start states sum to {total:.10g}; they must sum to 1")
-    return read_only(chances if abs(total - 1) <= sum_slack(len(chances)) else chances / total)
+def checked_start(probabilities: Floats, states: Space) -> Floats:
+    if probabilities.shape != (len(states),):
+        raise ModelError(f"start has shape {probabilities.shape}, but there are {len(states)} states")
+    if not ((probabilities := without_negative_zeros(probabilities)) >= 0).all():
+        state = int(np.argmin(probabilities >= 0))
+        raise ModelError(f"the probability of starting in state {states[state]!r} is {probabilities[state]}")
+    total = probabilities.sum()
+    if not abs(total - 1) <= rounding_allowance(np.count_nonzero(probabilities)):
+        raise ModelError(f"the probabilities of the start states sum to {total:.10g}; they must sum to 1")
+    return read_only(
+        probabilities if abs(total - 1) <= sum_slack(len(probabilities)) else probabilities / total
+    )
 
 
-def checked_fields(model: MDP) -> dict[str, Any]:
+def checked_fields(model: Unchecked) -> dict[str, Any]:
     """The fields of a new model, checked and read-only, with rounded probabilities rescaled."""
     fields = stored_arrays(model, DTYPES)
     _check_lengths(fields, len(model.states))
-    rows = Rows(
+    rows = Transitions(
         *(
             fields[name]
             for name in ("first_pair", "first_transition", "next_states", "probabilities", "rewards")
@@ -151,7 +152,7 @@ def _check_lengths(fields: dict[str, Any], states: int) -> None:
 
 @kernel
 def _scan(
-    low: int, high: int, rows: Rows, actions: Integers, action_count: int
+    low: int, high: int, rows: Transitions, actions: Integers, action_count: int
 ) -> tuple[int, float, int, int]:
     """The first faulty pair (-1 if the layout is broken), the widest gap in a sum that needs
     rescaling, the longest row and the number of terminal states."""
@@ -182,7 +183,7 @@ def _scan(
 
 
 @vectorized
-def _row_sum(rows: Rows, begin: int, end: int) -> tuple[float, bool]:
+def _row_sum(rows: Transitions, begin: int, end: int) -> tuple[float, bool]:
     total, valid, states = 0.0, True, len(rows.first_pair) - 1
     for entry in range(begin, end):
         total += rows.weights[entry]
@@ -190,22 +191,22 @@ def _row_sum(rows: Rows, begin: int, end: int) -> tuple[float, bool]:
     return total, valid
 
 
-def _describe_fault(model: MDP, pair: int) -> str:
+def _describe_fault(model: Unchecked, pair: int) -> str:
     if pair < 0:
         return "the model's arrays are damaged: states, pairs and transitions are not in order"
     where, word = model.describe_pair(pair), "cost" if model.minimize else "reward"
     entries = slice(model.first_transition[pair], model.first_transition[pair + 1])
     successors = model.next_states[entries].astype(np.int32).tolist()
-    for successor, chance in zip(successors, model.probabilities[entries].tolist(), strict=True):
+    for successor, probability in zip(successors, model.probabilities[entries].tolist(), strict=True):
         if not 0 <= successor < len(model.states):
             return f"{where}: next state {successor} is out of range; states are 0 to {len(model.states) - 1}"
-        if not 0 <= chance <= 2:
+        if not 0 <= probability <= 2:
             name = model.states[successor]
-            return f"{where}: the probability of going to {name!r} is {chance}; it must be from 0 to 1"
+            return f"{where}: the probability of going to {name!r} is {probability}; it must be from 0 to 1"
     return f"{where}: the {word} is {model.rewards[pair]}; it must be finite, within ±{LARGEST_REWARD:g}"
 
 
-def _rescaled(model: MDP) -> dict[str, Any]:
+def _rescaled(model: Unchecked) -> dict[str, Any]:
     """Make each row sum to 1 where rounding explains the gap, and refuse it otherwise."""
     lengths = np.diff(model.first_transition)
     sums = row_sums(model.probabilities, model.first_transition)
@@ -225,11 +226,3 @@ def _rescaled(model: MDP) -> dict[str, Any]:
         notes = (*notes, f"{where} and were rescaled to sum to 1{others}")
         warnings.warn(notes[-1], ModelWarning, stacklevel=6)
     return {"probabilities": read_only(model.probabilities / np.repeat(sums, lengths)), "notes": notes}
-
-
-def row_sums(numbers: Floats, first: NDArray[Any]) -> Floats:
-    """The sum of each stretch `numbers[first[i] : first[i + 1]]`, which may be empty."""
-    sums = np.zeros(len(first) - 1)
-    filled = first[:-1] < first[1:]
-    sums[filled] = np.add.reduceat(numbers, first[:-1][filled].astype(np.intp))
-    return sums

@@ -1,94 +1,66 @@
-"""What the default solvers share: the tolerance, their intermediate results, and when to give up."""
+"""How far any values of a textbook method are from V*."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
 
-from mdpkit.errors import NotConverged
-from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Floats, Indices
-from mdpkit.planning.solution import Solution
-
-DEFAULT_TOLERANCE = 1e-6
-PATIENCE = 12  # rounds
-
-
-def tolerance(tol: float | None, size: float) -> float:
-    """The caller's `tol`, or the default for values of this size."""
-    return DEFAULT_TOLERANCE * min(1.0, size) if tol is None else tol
+from mdpkit.errors import ModelError, NotConverged
+from mdpkit.model.arrays import ROUNDOFF, Floats
+from mdpkit.model.checks import check_positive
+from mdpkit.planning.bounds import Residual, interval, relative_tolerance, tolerance, undiscounted_noise
+from mdpkit.planning.driver import drive
+from mdpkit.planning.operator import BellmanOperator
+from mdpkit.planning.results import Solution
+from mdpkit.planning.solving import default_iterates
 
 
-def provable_tolerance(tol: float | None, size: float, rounding: float) -> float:
-    """The tolerance for values proven to be at least of this size, whose `rounding` the default allows for.
+class Accuracy:
+    def __init__(self, T: BellmanOperator, method: str, tol: float | None, time_limit: float | None) -> None:
+        check_positive(tol, "tol")
+        self.T, self.method, self.tol, self.time_limit = T, method, tol, time_limit
 
-    It does not allow for rounding as large as the values, or it would grow with their error.
-    """
-    return tol or max(tolerance(None, max(size, 0.0)), rounding if rounding <= size / 2 else 0.0)
+    def of(self, values: Floats, residual: Residual, *, backed_up: bool) -> tuple[float, bool]:
+        """A bound on max|values - V*|, and whether it is within the tolerance.
 
+        `residual` is that of the backup that gave `values` if `backed_up`, else of one applied to them.
+        """
+        T = self.T
+        if T.discount == 1:
+            error, floor = self._distance_from_proof(values)
+        else:
+            bounds = interval(residual, T.discount, T.longest_row, T.can_end)
+            low, high = (0.0, 0.0) if backed_up else residual[:2]
+            error, floor = max(high + bounds.above, -low - bounds.below), 8 * bounds.rounding
+        return float(error), bool(error <= tolerance(self.tol, residual.size - error, floor))
 
-def acceptable(tol: float | None, values: Floats) -> float:
-    """At discount 1, values for which float64 cannot prove six decimals get six digits by default."""
-    return tol or DEFAULT_TOLERANCE * float(abs(values).max())
+    def require_finite_values(self) -> None:
+        """Raise the error that names the loop, if a value is unbounded or undefined."""
+        if self.T.discount == 1 and isinstance(self._proof, ModelError):
+            raise self._proof
 
+    def _distance_from_proof(self, values: Floats) -> tuple[float, float]:
+        """At discount 1 a small change proves nothing, so compare with the default solver's answer."""
+        if isinstance(proof := self._proof, ModelError):
+            return math.inf, 0.0
+        return (self.T.norm(values - proof.values) + proof.error_bound) * (1 + 4 * ROUNDOFF), self._floor
 
-class Reached(NamedTuple):
-    """A stage of a solver, in the planners' terms: rewards to maximise, and pairs for actions."""
-
-    model: MDP
-    values: Floats
-    choices: Indices
-    error_bound: float
-    converged: bool
-    iterations: int
-    shift: float = 0.0
-    gain: Floats | None = None
-    latest: Floats | None = None  # where to resume, if the solver has moved on from these values
-
-    def solution(self) -> Solution:
-        sign = self.model.sign
-        values = self.values + self.shift
-        return Solution(
-            model=self.model,
-            values=0.0 - values if sign < 0 else values,
-            policy=self.model.pair_actions.take(self.choices),
-            error_bound=float(self.error_bound),
-            converged=self.converged,
-            iterations=self.iterations,
-            method="automatic",
-            gain=None if self.gain is None else sign * self.gain + 0.0,
+    @cached_property
+    def _floor(self) -> float:
+        proof = self._proof
+        assert isinstance(proof, Solution)
+        # An episode takes at least size / reward steps, each of which is rounded.
+        size, reward = self.T.norm(proof.values), self.T.norm(self.T.transitions.rewards)
+        rounding = undiscounted_noise(self.T.longest_row, size) * size / (reward or 1)
+        return (
+            max(2 * proof.error_bound, min(rounding, relative_tolerance(None, size)))
+            if proof.converged
+            else 0.0
         )
 
-    def refusal(self, wanted: float, cause: str) -> NotConverged:
-        reached = f"the least that could be proven is {self.error_bound:.2g}"
-        advice = "pass a larger tol, or take the error's `solution`"
-        if self.error_bound == math.inf:
-            reached, advice = "no bound could be proven", "use a smaller discount or a horizon"
-        message = f"the error bound should be {wanted:.2g}, but {reached}, because {cause}; {advice}"
-        return NotConverged(message, self.solution())
-
-
-class Headway:
-    """Counts the spells of rounds that neither lowered the error nor raised the values.
-
-    Policy iteration can raise the values for many rounds before its error bound shows it.
-    """
-
-    def __init__(self, total: Callable[[Floats], float] = lambda values: float(values.sum())) -> None:
-        self.total = total
-        self.least_error, self.greatest_total = math.inf, -math.inf
-        self.idle = self.stalls = 0
-
-    def stalled(self, error: float, values: Floats, switches: int) -> bool:
-        """Record a round, and return whether it completes another such spell."""
-        self.idle += 1
-        if error < 0.9 * self.least_error:
-            self.least_error, self.idle = error, 0
-        elif switches:
-            total = self.total(values)
-            if total - self.greatest_total > 1e-12 * abs(total):
-                self.idle = 0
-            self.greatest_total = total if self.idle == 0 else self.greatest_total
-        if self.idle < PATIENCE:
-            return False
-        self.idle, self.stalls, self.greatest_total = 0, self.stalls + 1, -math.inf
-        return True
+    @cached_property
+    def _proof(self) -> Solution | ModelError:
+        try:
+            return drive(default_iterates(self.T.model.stored(), self.tol and self.tol / 4), self.time_limit)
+        except NotConverged as failure:
+            return failure.solution  # type: ignore[no-any-return]
+        except ModelError as error:
+            return error

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpkit.model.arrays import Floats
 from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Floats
-from mdpkit.planning.bounds import backup_noise
+from mdpkit.planning.backup import action_values, expectations, tied_pairs
+from mdpkit.planning.bounds import tie_ratio
 
-MOST_TERMS_SHOWN = 12
+MAX_TERMS_SHOWN = 12
 
 
 class Term(NamedTuple):
@@ -60,9 +61,9 @@ class Explanation:
 
     def _written_out(self, backup: ActionBackup) -> list[str]:
         shown, rest = backup.terms, backup.terms[:0]
-        if len(shown) > MOST_TERMS_SHOWN:
+        if len(shown) > MAX_TERMS_SHOWN:
             ranked = tuple(sorted(shown, key=lambda term: -term.probability))
-            shown, rest = ranked[: MOST_TERMS_SHOWN - 1], ranked[MOST_TERMS_SHOWN - 1 :]
+            shown, rest = ranked[: MAX_TERMS_SHOWN - 1], ranked[MAX_TERMS_SHOWN - 1 :]
         rows = [
             (
                 f"{term.probability:.6g} * ({term.reward:.6g} + {self.discount:.10g} * {term.value:.6g})",
@@ -92,12 +93,11 @@ def explanation(model: MDP, state: Any, values: Floats, gain: Floats | None = No
         return Explanation(state, float(model.rewards[pairs.start]), (), math.inf, (), *setting)
 
     terms = [_terms(model, pair, discount, values) for pair in range(pairs.start, pairs.stop)]
-    ahead = np.array([sum(term.probability * term.value for term in row) for row in terms])
-    q = model.rewards[pairs] + discount * ahead - paid
-    leader = int(np.argmax(model.sign * q))
-    size = max(abs(q[leader]), discount * sum(term.probability * abs(term.value) for term in terms[leader]))
-    behind = np.abs(q - q[leader])
-    behind[behind <= 2 * backup_noise(model.longest_row, size)] = 0.0
+    _, rows = model.transitions_from(position)
+    q = action_values(rows, discount, values, model.sign) - paid
+    leader, sizes = int(np.argmax(model.sign * q)), discount * expectations(rows, np.abs(values))
+    tied = tied_pairs(rows.first_pair, model.sign * q, sizes, tie_ratio(model.longest_row))
+    behind = np.where(tied, 0.0, np.abs(q - q[leader]))
     actions = tuple(map(ActionBackup, model.available(state), q.tolist(), behind.tolist(), terms))
     best = tuple(backup.action for backup in actions if not backup.behind)
     margin = float(np.delete(behind, leader).min(initial=math.inf))
@@ -107,11 +107,11 @@ def explanation(model: MDP, state: Any, values: Floats, gain: Floats | None = No
 def _terms(model: MDP, pair: int, discount: float, values: Floats) -> tuple[Term, ...]:
     terms = []
     for entry in range(model.first_transition[pair], model.first_transition[pair + 1]):
-        successor, chance = int(model.next_states[entry]), float(model.probabilities[entry])
+        successor, probability = int(model.next_states[entry]), float(model.probabilities[entry])
         reward = model.rewards[pair] if model.transition_rewards is None else model.transition_rewards[entry]
         ends = model.ends is not None and bool(model.ends[entry])
         value = 0.0 if ends else float(values[successor])
-        added = chance * (float(reward) + discount * value)
-        if chance > 0:
-            terms.append(Term(model.states[successor], chance, float(reward), value, ends, added))
+        added = probability * (float(reward) + discount * value)
+        if probability > 0:
+            terms.append(Term(model.states[successor], probability, float(reward), value, ends, added))
     return tuple(terms)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.arrays import Floats, Integers
 from mdpkit.model.display import Displayed
-from mdpkit.model.types import Floats, Integers
+from mdpkit.planning.rational import ExactStep
+from mdpkit.planning.steps import Step
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -20,7 +22,7 @@ class History(Displayed):
     backups: Integers
     policy_changes: Integers
     scores: dict[str, Floats]
-    last: Any
+    last: Any  # a `Step` or an `ExactStep`
 
     @property
     def settled(self) -> int | None:
@@ -39,12 +41,20 @@ class History(Displayed):
         return f"History({self.iterations[-1]:,} iterations, {self.backups[-1]:,} backups)"
 
 
-def history(steps: Iterable[Any], **scores: Callable[[Any], float]) -> History:
-    """Record what `iterate` yields. Each keyword is a function that scores a step."""
+def history(steps: Iterable[Step | ExactStep], **scores: Callable[[Any], float]) -> History:
+    """Record what `iterate` yields. Each keyword is a function that scores a step.
+
+    Examples
+    --------
+    >>> import mdpkit as mk
+    >>> mk.history(mk.iterate(mk.worlds.circle(), mk.ValueIteration(max_sweeps=3))).backups
+    array([16, 32, 48])
+    """
     counts, numbers, step = [], [], None
     for step in checked_steps(steps):
         counts.append((step.iteration, step.backups, step.policy_changes))
         numbers.append((step.change, *(score(step) for score in scores.values())))
+    assert step is not None
     iterations, backups, policy_changes = np.array(counts).T
     changes, *scored = np.array(numbers, np.float64).T
     return History(

@@ -5,7 +5,7 @@ E (hD)^k, where N_k is the best of r (hD)^k + g p N_(k-1). So Python's integers 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.mdp import MDP
-from mdpkit.model.parsing import Result
-from mdpkit.model.types import Flags, Floats, Integers
-from mdpkit.planning.greedy import first_by_state
-from mdpkit.planning.settings import check_count, discount_of
+from mdpkit.model.arrays import Flags, Floats, Integers
+from mdpkit.model.checks import check_count
+from mdpkit.model.mdp import MDP, Specification, discount_of, stored_model
+from mdpkit.planning.backup import first_by_state
+from mdpkit.planning.results import ValueFunction
 
-MOST_WORK = 10**12  # transitions, times sweeps, times the bits of the last numbers: about a minute
+MAX_WORK = 10**12  # transitions, times sweeps, times the bits of the last numbers: about a minute
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ExactStep(Result):
+class ExactStep(ValueFunction):
     """Like a `Step` of value iteration, but `greedy_pairs` holds only the ties that are exact."""
 
     model: MDP
@@ -41,26 +41,33 @@ class ExactStep(Result):
         """Rounded to the nearest floats."""
         return np.array(self.numerators / self.denominator, np.float64)
 
-    def value(self, state: Any) -> Fraction:
-        return Fraction(self.numerators[self.model.states.index(state)], self.denominator)
+    def value(self, state: Hashable = None, /, **variables: int) -> Fraction:  # type: ignore[override]
+        return Fraction(self.numerators[self.states.index(variables or state)], self.denominator)
 
     def __repr__(self) -> str:
         return f"ExactStep({self.iteration}, change={self.change:.6g})"
 
 
-def iterate_exactly(model: MDP, sweeps: int) -> Iterator[ExactStep]:
+def iterate_exactly(model: Specification, sweeps: int) -> Iterator[ExactStep]:
     """Synchronous sweeps of value iteration from 0, in exact fractions.
 
     Each of the model's numbers is read as the simple fraction that it rounds, such as 1/15, if there is one.
+
+    Examples
+    --------
+    >>> import mdpkit as mk
+    >>> next(mk.iterate_exactly(mk.worlds.walker(), 1)).value("1,1")
+    Fraction(-1, 25)
     """
     check_count(sweeps, "sweeps")
-    chances, per_chance = _whole_numbers(model.rows.weights)
-    rewards, denominator = _whole_numbers(model.rows.rewards)
+    model = stored_model(model)
+    probabilities, per_probability = _whole_numbers(model.transitions.weights)
+    rewards, denominator = _whole_numbers(model.transitions.rewards)
     discount = _fraction(discount_of(model))
-    growth = discount.denominator * per_chance
-    if (len(chances) + len(rewards)) * sweeps * (2000 + sweeps * growth.bit_length()) > MOST_WORK:
+    growth = discount.denominator * per_probability
+    if (len(probabilities) + len(rewards)) * sweeps * (2000 + sweeps * growth.bit_length()) > MAX_WORK:
         raise ModelError(f"{sweeps:,} exact sweeps of this model would take minutes; ask for fewer")
-    weights, first_pair = chances * discount.numerator, model.first_pair[:-1].astype(np.intp)
+    weights, first_pair = probabilities * discount.numerator, model.first_pair[:-1].astype(np.intp)
     moving = np.flatnonzero(np.diff(model.first_transition))
     first_entry = model.first_transition[moving].astype(np.intp)
 
@@ -69,7 +76,7 @@ def iterate_exactly(model: MDP, sweeps: int) -> Iterator[ExactStep]:
         q[moving] += np.add.reduceat(weights * values[model.next_states], first_entry)
         best = np.maximum.reduceat(q, first_pair)
         greedy = q == best[model.pair_states]
-        return best, greedy, model.pair_actions[first_by_state(model, greedy)]
+        return best, greedy, model.pair_actions[first_by_state(model.first_pair, greedy)]
 
     values = np.zeros(len(model.states), object)
     following, _, policy = look_ahead(values, growth)

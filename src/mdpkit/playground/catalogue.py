@@ -9,11 +9,10 @@ from mdpkit.errors import ModelError
 from mdpkit.formats.files import grid_text
 from mdpkit.playground.scene import CONTROLS, LONGEST_SIDE, WORLDS, Scene
 from mdpkit.worlds.classics import shipped_grid
-from mdpkit.worlds.grid import DEFAULT_LEGEND, Cell, Grid
-from mdpkit.worlds.grid_toml import from_toml
+from mdpkit.worlds.grid import DEFAULT_LEGEND, Cell, Grid, from_toml
 
 # A model with no map is shown as a table.
-MOST_STATES, MOST_ACTIONS, MOST_TRANSITIONS, MOST_HIDDEN_STATES = 500, 20, 50_000, 100
+MAX_STATES, MAX_ACTIONS, MAX_TRANSITIONS, MAX_HIDDEN_STATES = 500, 20, 50_000, 100
 USUAL_DISCOUNT = 0.95  # for a file that gives none
 
 
@@ -28,10 +27,10 @@ class Catalogue:
         if model is not None:
             discount = USUAL_DISCOUNT if model.discount is None else model.discount
             if self.hidden:
-                _check_size(model.mdp, MOST_HIDDEN_STATES)
+                _check_size(model.mdp, MAX_HIDDEN_STATES)
                 self.puzzles["file"] = {"belief_discount": discount}
             elif model.layout is None:
-                _check_size(model, MOST_STATES)
+                _check_size(model, MAX_STATES)
                 self.worlds["file"] = {"grid": None, "discount": discount}
             else:
                 self.worlds["file"] = _settings(from_toml(grid_text(model))) | {"discount": discount}
@@ -86,8 +85,8 @@ def _settings(grid: Grid) -> dict[str, Any]:
 def _check_size(model: mk.MDP, most_states: int) -> None:
     for things, count, most in (
         ("states", len(model.states), most_states),
-        ("actions", len(model.actions), MOST_ACTIONS),
-        ("transitions", len(model.next_states), MOST_TRANSITIONS),
+        ("actions", len(model.actions), MAX_ACTIONS),
+        ("transitions", len(model.next_states), MAX_TRANSITIONS),
     ):
         if count > most:
             raise ModelError(

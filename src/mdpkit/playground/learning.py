@@ -14,9 +14,9 @@ from mdpkit.playground.scene import LEARNERS, PREDICTORS, Scene
 from mdpkit.playground.walkers import Recipe, Walk, Walker
 from mdpkit.playground.world import World
 
-MOST_EPISODES = 100_000
+MAX_EPISODES = 100_000
 LONGEST_TRAIL = 100  # steps
-MOST_FLASHES = 200
+MAX_FLASHES = 200
 UNITS = Choice("The unit", {"step": "", "episode": "", "act": ""})
 
 
@@ -43,11 +43,9 @@ class Learning:
         return 60 * len(self.world.model.next_states) + 20 * self.episodes
 
     def moved(self, move: Move, deadline: float) -> tuple[Learning, int, Move]:
-        unit, room = UNITS.checked(move.unit), MOST_EPISODES - self.episodes
+        unit, room = UNITS.checked(move.unit), MAX_EPISODES - self.episodes
         if room <= 0:
-            raise ModelError(
-                f"a run holds up to {MOST_EPISODES:,} episodes; reset it, or export it as Python"
-            )
+            raise ModelError(f"a run holds up to {MAX_EPISODES:,} episodes; reset it, or export it as Python")
         walks = [walker.walk() for walker in self.walkers]
         if unit == "act":
             actions, done = self.world.model.actions, 1
@@ -72,8 +70,7 @@ class Learning:
             "scale": world.scale(targets),
             "problem": next(filter(None, map(world.problem, reversed(targets))), ""),
             "counts": {"episode": first.episodes, "step": first.steps},
-            "stopped": f"Stopped at the limit of {MOST_EPISODES:,} episodes"
-            * (self.episodes >= MOST_EPISODES),
+            "stopped": f"Stopped at the limit of {MAX_EPISODES:,} episodes" * (self.episodes >= MAX_EPISODES),
         }
         if (state := world.position(sight.state)) is not None:
             walker = self.walkers[-1 if sight.panel == "learner-1" else 0]
@@ -85,7 +82,7 @@ class Learning:
         walker, model = self.walkers[place], self.world.model
         run, recipe, point, index = walker.run, walker.recipe, walker.point, model.states.index
         best = None if run.pair_values is None else run.greedy_pairs
-        updated = {update.state for step in walker.trail[-1:] for update in step.updates[:MOST_FLASHES]}
+        updated = {update.state for step in walker.trail[-1:] for update in step.updates[:MAX_FLASHES]}
         about = f"{walker.episodes:,} episode{'s' * (walker.episodes != 1)}"
         if recipe.name in PREDICTORS:
             about = "following the optimal policy" if recipe.target == "optimal" else "moving at random"
@@ -130,7 +127,7 @@ class Learning:
         return {
             "note": note,
             "value": run.values[state],
-            "exact": walker.judge and walker.judge.exact[state],
+            "exact": walker.scorer and walker.scorer.exact[state],
             "visits": int(run.state_visits[state]),
             "updates": updates,
             "target": targets.get(

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 import mdpkit as mk
-from mdpkit.model.types import Flags, Floats
+from mdpkit.model.arrays import Flags, Floats
 
 Panel = dict[str, Any]
 Point = tuple[int, float | None, float | None]  # of a curve: the time, the error, and a second measure
 
-MOST_TERMS = 12
+MAX_TERMS = 12
 
 
 def numbers(
@@ -44,11 +44,11 @@ def backup(
                 "q": action.q,
                 "chosen": action.action in (explained.best if chosen is None else chosen),
                 "terms": [
-                    term._replace(next_state=str(term.next_state))._asdict() for term in terms[:MOST_TERMS]
+                    term._replace(next_state=str(term.next_state))._asdict() for term in terms[:MAX_TERMS]
                 ],
                 "rest": [
-                    len(terms[MOST_TERMS:]),
-                    math.fsum(term.contribution for term in terms[MOST_TERMS:]),
+                    len(terms[MAX_TERMS:]),
+                    math.fsum(term.contribution for term in terms[MAX_TERMS:]),
                 ],
             }
         )

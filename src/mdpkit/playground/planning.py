@@ -11,34 +11,32 @@ import numpy as np
 
 import mdpkit as mk
 from mdpkit.errors import ModelError, NotConverged
-from mdpkit.planning.textbook import Method
-from mdpkit.planning.textbook.running import partway
+from mdpkit.planning.methods import Method
 from mdpkit.playground import panels, source
 from mdpkit.playground.activity import Move, Sight
 from mdpkit.playground.controls import Choice
 from mdpkit.playground.scene import PLANNERS, Scene
 from mdpkit.playground.world import World
+from mdpkit.registry import METHODS
 
-MOST_SWEEPS = 20_000  # between edits
+MAX_SWEEPS = 20_000  # between edits
 UNITS = Choice("The unit", {"state": "", "sweep": "", "phase": ""})
-PHASED = ("policy", "policy-sweeps", "modified")
+PHASED = ("policy-iteration", "policy-iteration/sweeps", "modified-policy-iteration")
 SWEEPS = ("sweep", "evaluation sweep")
 CARRIED = "{name: value for name, value in zip(step.model.states, step.values) if name in model.states}"
 
 
 def recipe(scene: Scene) -> tuple[type[Method], dict[str, Any]]:
     """A limit on the sweeps lets value iteration run even where the values grow without bound."""
-    sweeping = {"threshold": scene.threshold, "max_sweeps": MOST_SWEEPS}
-    recipes: dict[str, tuple[type[Method], dict[str, Any]]] = {
-        "value": (mk.ValueIteration, sweeping),
-        "in-place": (mk.ValueIteration, sweeping | {"in_place": True}),
-        "q": (mk.QIteration, sweeping),
-        "policy": (mk.PolicyIteration, {}),
-        "policy-sweeps": (mk.PolicyIteration, {"threshold": scene.threshold}),
-        "modified": (mk.ModifiedPolicyIteration, {"threshold": scene.threshold, "sweeps": scene.sweeps}),
-        "linear": (mk.LinearProgram, {}),
+    sweeping = {"threshold": scene.threshold, "max_sweeps": MAX_SWEEPS}
+    settings: dict[str, dict[str, Any]] = {
+        "value-iteration": sweeping,
+        "value-iteration/in-place": sweeping | {"in_place": True},
+        "q-iteration": sweeping,
+        "policy-iteration/sweeps": {"threshold": scene.threshold},
+        "modified-policy-iteration": {"threshold": scene.threshold, "sweeps": scene.sweeps},
     }
-    return recipes[scene.planner]
+    return METHODS[scene.planner.partition("/")[0]].load(), settings.get(scene.planner, {})
 
 
 class Tape:
@@ -85,14 +83,16 @@ class Planning:
     def begin(scene: Scene, world: World, before: Planning | None) -> Planning:
         """After an edit, the planner starts from the values that it had."""
         model, (method, settings) = world.model, recipe(scene)
-        continued = before is not None and scene.planner != "linear"
+        continued = before is not None and scene.planner != "linear-program"
         if before is not None and continued:
             values: Any = before.shown.values
             if not before.world.has_states_of(world):
                 had = zip(before.world.model.states, values, strict=True)
                 values = {name: value for name, value in had if name in model.states}
             first = {"initial_values": values}
-            settings |= {"initial_q": mk.q_from_values(model, values)} if scene.planner == "q" else first
+            settings |= (
+                {"initial_q": mk.q_from_values(model, values)} if scene.planner == "q-iteration" else first
+            )
         tape = Tape(model, method(**settings))
         curve, earlier = (before.curve, before.time) if before else ((), 0)
         planning = Planning(scene, world, tape, tape.at(0), tape.at(0), continued, curve, earlier)
@@ -119,7 +119,7 @@ class Planning:
         step = self.tape.at(self.taken + 1)
         if step.kind not in SWEEPS:
             return self._swept()
-        shown = partway(step, self.within)
+        shown = step.partway(self.within)
         if self.within + 1 == len(step.values):
             return replace(self._swept(), shown=shown)
         return replace(self, shown=shown, within=self.within + 1)
@@ -133,11 +133,11 @@ class Planning:
         return now._looked_ahead()
 
     def _looked_ahead(self) -> Planning:
-        if self.taken == MOST_SWEEPS:
-            return replace(self, coming="", stopped=f"Stopped at the limit of {MOST_SWEEPS:,} sweeps")
+        if self.taken == MAX_SWEEPS:
+            return replace(self, coming="", stopped=f"Stopped at the limit of {MAX_SWEEPS:,} sweeps")
         if self.whole.last:
-            reasons = {"policy": "The policy is stable", "policy-sweeps": "The policy is stable"}
-            reason = (reasons | {"linear": "Solved"}).get(self.scene.planner, "The threshold is met")
+            reasons = dict.fromkeys(PHASED[:2], "The policy is stable")
+            reason = (reasons | {"linear-program": "Solved"}).get(self.scene.planner, "The threshold is met")
             return replace(self, coming="", stopped=reason)
         if self.scene.planner not in PHASED:
             return self
@@ -200,9 +200,9 @@ class Planning:
         step = self.shown if ahead else self.whole
         own = [step.action(model.states[state])] if self.scene.planner in PHASED else None
         if step.kind in SWEEPS:
-            inputs = partway(self.tape.at(self.taken + 1) if ahead else self.whole, state).inputs
+            inputs = (self.tape.at(self.taken + 1) if ahead else self.whole).partway(state).inputs
             note = f"The last update took {'the Q of the action in the policy' if own else 'the best Q'}."
-            if sight.layer == "q" and self.scene.planner != "q":
+            if sight.layer == "q" and self.scene.planner != "q-iteration":
                 note += " The board shows the Q of the next one."
             return panels.backup(model, state, inputs, step.values[state], note, own)
         notes = {
@@ -215,7 +215,7 @@ class Planning:
 
     def python(self, moves: tuple[Move, ...]) -> list[str]:
         method, settings = recipe(self.scene)
-        if self.continued and self.scene.planner == "q":
+        if self.continued and self.scene.planner == "q-iteration":
             settings["initial_q"] = source.Code("mk.q_from_values(model, values)")
         elif self.continued:
             settings["initial_values"] = source.Code("values")

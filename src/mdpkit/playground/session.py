@@ -22,7 +22,7 @@ from mdpkit.playground.world import World
 
 SLICE = 0.1  # seconds of running a request; the page asks again for the rest
 LONGEST_SCRIPT = 2_000  # edits and moves
-HISTORY_BYTES, FEWEST_MOMENTS, MOST_MOMENTS = 64_000_000, 24, 400
+HISTORY_BYTES, FEWEST_MOMENTS, MAX_MOMENTS = 64_000_000, 24, 400
 ACTIVITIES: dict[str, Any] = {"learn": Learning, "plan": Planning, "tiger": Game}
 COMMANDS = Choice("The command", dict.fromkeys(("look", "change", "move", "back", "seek", "reset"), ""))
 LAYERS = Choice("The layer", dict.fromkeys(("values", "q", "visits"), ""))
@@ -147,7 +147,7 @@ class Session:
         """Go on from here. A full history loses every other moment of its older half, but not the first."""
         history = [*self.history[: self.position + 1 - replacing], moment]
         room = HISTORY_BYTES // (1 + (moment.activity.size if moment.activity else HISTORY_BYTES))
-        if len(history) > min(max(room, FEWEST_MOMENTS), MOST_MOMENTS):
+        if len(history) > min(max(room, FEWEST_MOMENTS), MAX_MOMENTS):
             del history[1 : len(history) // 2 : 2]
         self.history, self.position = history, len(history) - 1
 

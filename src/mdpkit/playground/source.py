@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from mdpkit.learning.notation import as_text
-from mdpkit.learning.settings import PARTS
+from mdpkit.learning.settings import PARTS, as_text
 
 WIDTH = 76
 

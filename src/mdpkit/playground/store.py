@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from mdpkit.playground.session import Session
 
-MOST_SCENES = 16
+MAX_SCENES = 16
 IDLE = 300.0  # seconds after which a scene may give way to a new one; its tab then replays it
 
 
@@ -29,11 +29,11 @@ class Store:
 
     def reserve(self) -> str:
         with self._lock:
-            if len(self._slots) >= MOST_SCENES:
+            if len(self._slots) >= MAX_SCENES:
                 oldest = min(self._slots, key=lambda key: self._slots[key].used)
                 if monotonic() - self._slots[oldest].used < IDLE:
                     raise HTTPException(
-                        429, f"{MOST_SCENES} scenes are in use; close a tab, and reload this one"
+                        429, f"{MAX_SCENES} scenes are in use; close a tab, and reload this one"
                     )
                 del self._slots[oldest]
             key = secrets.token_urlsafe(16)

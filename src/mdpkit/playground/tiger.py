@@ -11,7 +11,7 @@ import numpy as np
 
 import mdpkit as mk
 from mdpkit.errors import ModelError, NotConverged
-from mdpkit.model.types import Floats
+from mdpkit.model.arrays import Floats
 from mdpkit.playground import source
 from mdpkit.playground.activity import Move, Sight
 from mdpkit.playground.controls import Choice, Number
@@ -20,7 +20,7 @@ from mdpkit.playground.world import FILE_NAME
 from mdpkit.pomdp.episodes import sample_step
 
 TOL, TIME_LIMIT = 1e-3, 2.0
-MOST_TURNS = 1_000  # in one game
+MAX_TURNS = 1_000  # in one game
 SHOWN_TURNS, SHOWN_VECTORS = 40, 200
 UNITS = Choice("The unit", {"act": ""})
 
@@ -120,8 +120,8 @@ class Game:
         action = int(Number("The action", 0, len(model.actions), whole=True).checked(move.amount))
         if action == len(model.actions):
             return self._dealt(), 1, move
-        if self.over or len(self.turns) == MOST_TURNS:
-            reason = "this game is over" if self.over else f"a game has up to {MOST_TURNS:,} turns"
+        if self.over or len(self.turns) == MAX_TURNS:
+            reason = "this game is over" if self.over else f"a game has up to {MAX_TURNS:,} turns"
             raise ModelError(f"{reason}; start a new one")
         state, seen, reward = sample_step(model, self.state, action, self._generator())
         belief = self.belief

@@ -9,38 +9,34 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mdpkit as mk
-from mdpkit.learning.journal import Transition, Update
 from mdpkit.learning.preparation import same_pairs
-from mdpkit.learning.scoring import Judge
+from mdpkit.learning.scoring import Scorer
+from mdpkit.learning.update_log import Transition, Update
 from mdpkit.playground import panels, source
 from mdpkit.playground.scene import PREDICTORS, Scene
 from mdpkit.playground.world import World
+from mdpkit.registry import RULES, STRATEGIES
 
 
 def rule_of(name: str, scene: Scene, model: mk.MDP) -> Any:
-    return {
-        "monte-carlo": mk.MonteCarlo(),
-        "td": mk.TD(),
-        "td-lambda": mk.TDLambda(scene.lam),
-        "q-learning": mk.QLearning(),
-        "sarsa": mk.Sarsa(),
-        "expected-sarsa": mk.ExpectedSarsa(),
-        "double-q": mk.DoubleQLearning(),
-        "sarsa-lambda": mk.SarsaLambda(scene.lam),
-        "dyna-q": mk.DynaQ(scene.planning),
-        "adp": mk.ADP(scene.planning),
-        "greedy-td": mk.GreedyTD(model),
-    }[name]
+    settings = {
+        "td-lambda": scene.lam,
+        "sarsa-lambda": scene.lam,
+        "dyna-q": scene.planning,
+        "adp": scene.planning,
+        "greedy-td": model,
+    }
+    return RULES[name].load()(*[settings[name]] if name in settings else [])
 
 
 def strategy_of(scene: Scene) -> Any:
-    return {
-        "epsilon": mk.EpsilonGreedy(scene.epsilon),
-        "softmax": mk.Softmax(scene.temperature),
-        "ucb": mk.UCB(scene.bonus),
-        "optimistic": mk.Optimistic(scene.optimism),
-        "curious": mk.Curious(),
-    }[scene.explore]
+    settings = {
+        "epsilon-greedy": scene.epsilon,
+        "softmax": scene.temperature,
+        "ucb": scene.bonus,
+        "optimistic": scene.optimism,
+    }
+    return STRATEGIES[scene.explore].load()(*[settings[scene.explore]] if scene.explore in settings else [])
 
 
 def target_of(name: str, scene: Scene, world: World) -> str:
@@ -93,7 +89,7 @@ class Walker:
     """A learner at one moment. `walk` hands out a learner to go on with."""
 
     recipe: Recipe
-    judge: Judge | None  # None if there are no exact values
+    scorer: Scorer | None  # None if there are no exact values
     run: mk.Run
     reopen: Callable[[], mk.Learner]
     state: int  # where its next step begins
@@ -107,12 +103,12 @@ class Walker:
         inherited: dict[str, Any] = {recipe.inherits: before.run} if before and recipe.inherits else {}
         learner = mk.Learner(world.model, recipe.rule, explain=True, **recipe.settings, **inherited)
         exact = world.exact(recipe.target)
-        judge = exact and Judge(world.model, learner.setup.followed, None, exact.values)
+        scorer = exact and Scorer(world.model, learner.setup.followed, None, exact.values)
         curve, earlier = (before.curve[-1000:], before.earlier) if before else ((), (0, 0))
         if before and recipe.inherits == "initial":
             earlier = before.episodes, before.steps
-        walk = Walk(recipe, judge, learner, curve, earlier)
-        walk.curve += (point_of(learner.result(), judge, curve, earlier[0]),)
+        walk = Walk(recipe, scorer, learner, curve, earlier)
+        walk.curve += (point_of(learner.result(), scorer, curve, earlier[0]),)
         return walk.paused()
 
     @property
@@ -125,11 +121,11 @@ class Walker:
 
     @property
     def point(self) -> panels.Point:
-        return point_of(self.run, self.judge, self.curve, self.earlier[0])
+        return point_of(self.run, self.scorer, self.curve, self.earlier[0])
 
     def walk(self) -> Walk:
         learner = self._idle.pop() if self._idle else self.reopen()
-        return Walk(self.recipe, self.judge, learner, self.curve, self.earlier)
+        return Walk(self.recipe, self.scorer, learner, self.curve, self.earlier)
 
     def last_updates(self, state: Any) -> list[Update]:
         return (self._idle[0] if self._idle else self.reopen()).last_updates(state)
@@ -140,7 +136,7 @@ class Walk:
     """A learner on the move, which extends its curve as episodes end."""
 
     recipe: Recipe
-    judge: Judge | None
+    scorer: Scorer | None
     learner: mk.Learner
     curve: tuple[panels.Point, ...]
     earlier: tuple[int, int]
@@ -168,17 +164,19 @@ class Walk:
         learner = self.learner
         run, reopen = learner.result(), learner.bookmark()
         # Asking for the state draws the next start. The run comes first, so that an edit can still move it.
-        state = run.frame.states.index(learner.state)
+        state = run.specification.states.index(learner.state)
         kept = self.curve, self.earlier, tuple(self.trail)
-        return Walker(self.recipe, self.judge, run, reopen, state, *kept, [learner])
+        return Walker(self.recipe, self.scorer, run, reopen, state, *kept, [learner])
 
     def _sample(self) -> None:
         if self.earlier[0] + self.learner.episodes >= panels.next_point(self.curve):
-            self.curve += (point_of(self.learner.result(), self.judge, self.curve, self.earlier[0]),)
+            self.curve += (point_of(self.learner.result(), self.scorer, self.curve, self.earlier[0]),)
 
 
-def point_of(run: mk.Run, judge: Judge | None, curve: tuple[panels.Point, ...], earlier: int) -> panels.Point:
+def point_of(
+    run: mk.Run, scorer: Scorer | None, curve: tuple[panels.Point, ...], earlier: int
+) -> panels.Point:
     """The episodes, the RMS error, and the mean return since the curve's last point."""
-    error = float(np.sqrt(np.mean((run.values - judge.exact)[judge.counted] ** 2))) if judge else None
+    error = float(np.sqrt(np.mean((run.values - scorer.exact)[scorer.counted] ** 2))) if scorer else None
     returns = run.returns[max(0, curve[-1][0] - earlier) if curve else 0 :]
     return earlier + run.episodes, error, float(returns.mean()) if len(returns) else None

@@ -24,9 +24,9 @@ from mdpkit.playground.session import Session
 FIRST: list[dict[str, Any]] = [
     {},
     {"world": "robot", "follow": "uniform"},
-    {"world": "robot-episodic", "mode": "plan", "discount": 1, "planner": "modified"},
-    {"world": "hazard", "mode": "plan", "planner": "in-place"},
-    {"world": "drift", "mode": "plan", "planner": "policy"},
+    {"world": "robot-episodic", "mode": "plan", "discount": 1, "planner": "modified-policy-iteration"},
+    {"world": "hazard", "mode": "plan", "planner": "value-iteration/in-place"},
+    {"world": "drift", "mode": "plan", "planner": "policy-iteration"},
     {"mode": "tiger"},
 ]
 MOVES = {"learn": ("episode", 100), "plan": ("sweep", 10), "tiger": ("act", 0)}

@@ -11,30 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.model.types import Floats
-from mdpkit.pomdp.lower import Plans
+from mdpkit.model.arrays import Floats
+from mdpkit.pomdp.alpha_vectors import AlphaVectors
 from mdpkit.pomdp.policy_graph import Layer
 
-MOST_NUMBERS = 60_000_000
+MAX_NUMBERS = 60_000_000
 FEW_NUMBERS = 50_000  # in the plans in use; with no more, one that covers an old plan is looked for
 
 
-class Plan(NamedTuple):
+class AlphaVector(NamedTuple):
     vector: Floats
     action: int
     sequels: list[int]
 
 
-Archive = dict[int, Plan]  # by serial number
+Archive = dict[int, AlphaVector]  # by serial number
 
 
-def with_dropped(archive: Archive, before: Plans, after: Plans, start: Floats) -> Archive:
+def with_dropped(archive: Archive, before: AlphaVectors, after: AlphaVectors, start: Floats) -> Archive:
     """Add what a pruning dropped. An archive that grows too large keeps what is nearest to a plan in use."""
     count, room = int(after.used[0]), _room(after)
     dropped = np.flatnonzero(~np.isin(before.serials[: before.used[0]], after.serials[:count]))
     for column in dropped.tolist():
         vector, sequels = before.table[:, column].copy(), before.links[column].tolist()
-        archive[int(before.serials[column])] = Plan(vector, int(before.actions[column]), sequels)
+        archive[int(before.serials[column])] = AlphaVector(vector, int(before.actions[column]), sequels)
     if len(archive) <= 1.5 * room:
         return archive
     best = int(np.argmax(start @ after.table[:, :count]))
@@ -42,41 +42,41 @@ def with_dropped(archive: Archive, before: Plans, after: Plans, start: Floats) -
     return kept | _sequels(archive, after, count, range(count), room - len(kept))
 
 
-def policy_of(archive: Archive, plans: Plans, count: int, start: Floats, slack: float) -> Layer:
+def policy_of(archive: Archive, alphas: AlphaVectors, count: int, start: Floats, slack: float) -> Layer:
     """The first `count` plans, and the dropped ones with which the best at the start goes on."""
-    vectors = plans.table[:, :count].T
+    vectors = alphas.table[:, :count].T
 
     def cover(vector: Floats) -> int | None:
         shortfalls = (vector - vectors).max(axis=1)
         return int(shortfalls.argmin()) if shortfalls.min() <= slack else None
 
     best, search = int(np.argmax(vectors @ start)), cover if vectors.size <= FEW_NUMBERS else None
-    dropped = _sequels(archive, plans, count, [best], _room(plans), search).values()
-    actions = np.array([*plans.actions[:count], *(plan.action for plan in dropped)])
+    dropped = _sequels(archive, alphas, count, [best], _room(alphas), search).values()
+    actions = np.array([*alphas.actions[:count], *(plan.action for plan in dropped)])
     return np.vstack([vectors, *(plan.vector for plan in dropped)]), actions
 
 
 def _sequels(
     archive: Archive,
-    plans: Plans,
+    alphas: AlphaVectors,
     count: int,
     columns: Iterable[int],
     most: int,
     cover: Callable[[Floats], int | None] | None = None,
 ) -> Archive:
     """The dropped plans that some in use go on with, nearest first. `cover` may find one to stand in."""
-    in_use = {serial: column for column, serial in enumerate(plans.serials[:count].tolist())}
-    queue = [int(plans.serials[column]) for column in columns]
+    in_use = {serial: column for column, serial in enumerate(alphas.serials[:count].tolist())}
+    queue = [int(alphas.serials[column]) for column in columns]
     seen, found = set(queue), Archive()
     for serial in queue:  # which grows meanwhile
         if len(found) >= most:
             break
         if serial in in_use:
-            sequels = plans.links[in_use[serial]].tolist()
+            sequels = alphas.links[in_use[serial]].tolist()
         elif serial not in archive:
             continue
         elif cover and (column := cover(archive[serial].vector)) is not None:
-            sequels = [int(plans.serials[column])]
+            sequels = [int(alphas.serials[column])]
         else:
             found[serial], sequels = archive[serial], archive[serial].sequels
         queue += sorted(fresh := set(sequels) - seen)
@@ -84,5 +84,5 @@ def _sequels(
     return found
 
 
-def _room(plans: Plans) -> int:
-    return min(max(2000, 2 * len(plans.actions)), MOST_NUMBERS // len(plans.table))
+def _room(alphas: AlphaVectors) -> int:
+    return min(max(2000, 2 * len(alphas.actions)), MAX_NUMBERS // len(alphas.table))

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mdpkit.errors import ModelError, NotConverged
+from mdpkit.model.arrays import Floats, Integers, owners, starts
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.pomdp_dynamics import Dynamics
-from mdpkit.model.ragged import owners, starts
-from mdpkit.model.types import Floats, Integers
-from mdpkit.model.validation import row_sums
-from mdpkit.planning import automatic
-from mdpkit.planning.solution import Solution
+from mdpkit.model.pomdp_arrays import POMDPArrays
+from mdpkit.model.spaces import Space
+from mdpkit.model.transitions import Transitions
+from mdpkit.planning.backup import action_values
+from mdpkit.planning.driver import Iterate, drive
+from mdpkit.planning.results import Solution
+from mdpkit.planning.solving import default_iterates
 
-MOST_STAGES = 300  # of the MDP solver. Its bound holds wherever it stops.
+MAX_ROUNDS = 300  # of the MDP solver. Its bound holds wherever it stops.
 
 
-def one_step(dynamics: Dynamics, values: Floats) -> Floats:
+def one_step(dynamics: POMDPArrays, values: Floats) -> Floats:
     """The value of each action in each state, as an (actions, states) table, given the values ahead."""
-    ahead = row_sums(dynamics.move_chances * values[dynamics.next_states], dynamics.first_move)
-    return (dynamics.rewards + dynamics.discount * ahead).reshape(dynamics.actions, dynamics.states)
+    first = dynamics.first_move
+    rows = Transitions(first[:0], first, dynamics.next_states, dynamics.move_probabilities, dynamics.rewards)
+    return action_values(rows, dynamics.discount, values).reshape(dynamics.actions, dynamics.states)
 
 
 def qmdp_vectors(model: POMDP, tol: float | None) -> Floats:
@@ -35,7 +39,7 @@ def qmdp_vectors(model: POMDP, tol: float | None) -> Floats:
     return one_step(model.dynamics, model.mdp.sign * solution.values + solution.error_bound)
 
 
-def blind_vectors(dynamics: Dynamics, tol: float | None) -> tuple[Floats, Integers]:
+def blind_vectors(dynamics: POMDPArrays, tol: float | None) -> tuple[Floats, Integers]:
     """Lower bounds on the values of plans that ignore what is observed, and their first actions.
 
     The plans repeat one action for ever. At discount 1 that may never end, so there are also plans
@@ -60,26 +64,26 @@ def blind_vectors(dynamics: Dynamics, tol: float | None) -> tuple[Floats, Intege
     return np.array(vectors), np.array(actions)
 
 
-def _blind_values(dynamics: Dynamics, actions: range, tol: float | None) -> Floats | None:
+def _blind_values(dynamics: POMDPArrays, actions: range, tol: float | None) -> Floats | None:
     """A lower bound on the value of choosing evenly among some actions, or None if it is not finite."""
     states = dynamics.states
     first = dynamics.first_move[actions.start * states : actions.stop * states + 1]
     sources, moves = owners(first) % states, slice(first[0], first[-1])
-    chances = dynamics.move_chances[moves] / len(actions)
-    lost = 1 - np.bincount(sources, chances, states)
+    probabilities = dynamics.move_probabilities[moves] / len(actions)
+    lost = 1 - np.bincount(sources, probabilities, states)
     ending = np.flatnonzero(lost > 1e-14 * (1 + np.bincount(sources, minlength=states)))
     sources = np.concatenate((sources, ending))
     order = np.argsort(sources, kind="stable")
     chain = MDP(
-        states=Names(range(states)),
-        actions=Names(range(1), "action"),
+        states=Space(range(states)),
+        actions=Space(range(1), "action"),
         first_pair=np.arange(states + 1, dtype=np.uint32),
         pair_actions=np.zeros(states, np.int32),
         rewards=dynamics.rewards.reshape(-1, states)[actions.start : actions.stop].mean(axis=0),
         first_transition=starts(np.bincount(sources, minlength=states)),
         next_states=np.concatenate((dynamics.next_states[moves], ending)).astype(np.uint32)[order],
-        probabilities=np.concatenate((chances, lost[ending]), dtype=np.float64)[order],
-        ends=order >= len(chances),
+        probabilities=np.concatenate((probabilities, lost[ending]), dtype=np.float64)[order],
+        ends=order >= len(probabilities),
         discount=dynamics.discount,
     )
     try:
@@ -89,12 +93,17 @@ def _blind_values(dynamics: Dynamics, actions: range, tol: float | None) -> Floa
     return solution.values - solution.error_bound
 
 
+def _first_few(iterates: Iterator[Iterate[Solution]]) -> Iterator[Iterate[Solution]]:
+    for count, iterate in enumerate(iterates):
+        yield iterate
+        if count >= MAX_ROUNDS and iterate.error_bound < np.inf:
+            return
+
+
 def _solved(mdp: MDP, tol: float | None) -> Solution:
+    iterates = default_iterates(mdp, None if tol is None else tol / 4)
     try:
-        for count, stage in enumerate(automatic.stages(mdp, None if tol is None else tol / 4)):
-            if count >= MOST_STAGES and stage.error_bound < np.inf:
-                break
-        solution = stage.solution()
+        solution = drive(_first_few(iterates))
     except NotConverged as stalled:
         solution = stalled.solution
     if not solution.error_bound < np.inf:

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.jit import inline, kernel, vectorized
-from mdpkit.model.pomdp_dynamics import Dynamics
-from mdpkit.model.ragged import spans, starts
-from mdpkit.model.types import Floats, Indices, Integers
+from mdpkit.model.arrays import Floats, Indices, Integers, spans, starts
+from mdpkit.model.pomdp_arrays import POMDPArrays
 
 
 class Beliefs(NamedTuple):
@@ -19,7 +18,7 @@ class Beliefs(NamedTuple):
 
     first: Indices
     states: Indices
-    chances: Floats
+    probabilities: Floats
 
 
 class Branches(NamedTuple):
@@ -27,7 +26,7 @@ class Branches(NamedTuple):
 
     beliefs: Beliefs
     observations: Indices
-    chances: Floats
+    probabilities: Floats
     # Work space, all zero between calls.
     predicted: Floats  # by state
     reached: Indices
@@ -46,21 +45,21 @@ def sparse_beliefs(dense: Floats) -> Beliefs:
 
 def dense_belief(beliefs: Beliefs, index: int, states: int) -> Floats:
     dense, entries = np.zeros(states), slice(beliefs.first[index], beliefs.first[index + 1])
-    dense[np.asarray(beliefs.states[entries])] = beliefs.chances[entries]
+    dense[np.asarray(beliefs.states[entries])] = beliefs.probabilities[entries]
     return dense
 
 
 def chosen_beliefs(beliefs: Beliefs, chosen: Integers) -> Beliefs:
     lengths = beliefs.first[chosen + 1] - beliefs.first[chosen]
     entries = spans(beliefs.first[chosen], lengths)
-    return Beliefs(starts(lengths), beliefs.states[entries], beliefs.chances[entries])
+    return Beliefs(starts(lengths), beliefs.states[entries], beliefs.probabilities[entries])
 
 
 def with_room(beliefs: Beliefs, used: int, states: int) -> Beliefs:
     """The same first `used` beliefs, with room for at least one more over so many states."""
     entries = int(beliefs.first[used]) + states
     return Beliefs(
-        grown(beliefs.first, used + 2), grown(beliefs.states, entries), grown(beliefs.chances, entries)
+        grown(beliefs.first, used + 2), grown(beliefs.states, entries), grown(beliefs.probabilities, entries)
     )
 
 
@@ -73,11 +72,11 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     return larger
 
 
-def room_for_branches(dynamics: Dynamics) -> Branches:
+def room_for_branches(dynamics: POMDPArrays) -> Branches:
     states, observations = dynamics.states, dynamics.observations
-    signals = int(np.diff(dynamics.first_signal[::states]).max())
+    observed = int(np.diff(dynamics.first_observed[::states]).max())
     return Branches(
-        room_for_beliefs(observations, signals),
+        room_for_beliefs(observations, observed),
         np.zeros(observations, np.uint32),
         np.zeros(observations),
         predicted=np.zeros(states),
@@ -102,7 +101,7 @@ def copy_belief(source: Beliefs, index: int, target: Beliefs, slot: int) -> None
     """Put a belief in a slot of another list, which then ends there."""
     end = target.first[slot] + 0  # adding makes it signed
     for entry in range(source.first[index], source.first[index + 1]):
-        target.states[end], target.chances[end] = source.states[entry], source.chances[entry]
+        target.states[end], target.probabilities[end] = source.states[entry], source.probabilities[entry]
         end += 1
     target.first[slot + 1] = end
 
@@ -112,26 +111,31 @@ def mean(beliefs: Beliefs, index: int, values: Floats, offset: int) -> float:
     """The expectation of `values[offset + state]` under a belief."""
     total = 0.0
     for entry in range(beliefs.first[index], beliefs.first[index + 1]):
-        total += beliefs.chances[entry] * values[offset + beliefs.states[entry]]
+        total += beliefs.probabilities[entry] * values[offset + beliefs.states[entry]]
     return total
 
 
 @vectorized
 def column_means(beliefs: Beliefs, index: int, table: Floats, columns: int, out: Floats) -> None:
     """The expectations of the first columns of `table[state, column]` under a belief."""
-    states, chances = beliefs.states, beliefs.chances
+    states, probabilities = beliefs.states, beliefs.probabilities
     entry, end = beliefs.first[index] + 0, beliefs.first[index + 1] + 0
     for column in range(columns):
         out[column] = 0.0
     while entry + 4 <= end:  # four states at once, for a quarter of the traffic to `out`
-        p, q, r, s = chances[entry], chances[entry + 1], chances[entry + 2], chances[entry + 3]
+        p, q, r, s = (
+            probabilities[entry],
+            probabilities[entry + 1],
+            probabilities[entry + 2],
+            probabilities[entry + 3],
+        )
         a, b = table[states[entry]], table[states[entry + 1]]
         c, d = table[states[entry + 2]], table[states[entry + 3]]
         for column in range(columns):
             out[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
         entry += 4
     for last in range(entry, end):
-        p, a = chances[last], table[states[last]]
+        p, a = probabilities[last], table[states[last]]
         for column in range(columns):
             out[column] += p * a[column]
 
@@ -146,13 +150,13 @@ def position_of_max(numbers: Floats, count: int) -> int:
 
 
 @inline
-def branch(dynamics: Dynamics, beliefs: Beliefs, index: int, action: int, out: Branches) -> int:
+def branch(dynamics: POMDPArrays, beliefs: Beliefs, index: int, action: int, out: Branches) -> int:
     """Work out every belief that can follow an action, and return how many there are."""
     base, reached = action * dynamics.states, 0
     for entry in range(beliefs.first[index], beliefs.first[index + 1]):
-        row, chance = base + beliefs.states[entry], beliefs.chances[entry]
+        row, probability = base + beliefs.states[entry], beliefs.probabilities[entry]
         for move in range(dynamics.first_move[row], dynamics.first_move[row + 1]):
-            state, flow = dynamics.next_states[move], chance * dynamics.move_chances[move]
+            state, flow = dynamics.next_states[move], probability * dynamics.move_probabilities[move]
             if out.predicted[state] == 0 and flow > 0:
                 out.reached[reached] = state
                 reached += 1
@@ -161,9 +165,11 @@ def branch(dynamics: Dynamics, beliefs: Beliefs, index: int, action: int, out: B
     # A counting sort of (state, observation) by observation.
     for position in range(reached):
         state = out.reached[position]
-        for signal in range(dynamics.first_signal[base + state], dynamics.first_signal[base + state + 1]):
-            out.cursors[dynamics.signals[signal]] += (
-                out.predicted[state] * dynamics.signal_chances[signal] > 0
+        for observed_at in range(
+            dynamics.first_observed[base + state], dynamics.first_observed[base + state + 1]
+        ):
+            out.cursors[dynamics.observed[observed_at]] += (
+                out.predicted[state] * dynamics.observed_probabilities[observed_at] > 0
             )
     count, end, after = 0, 0, out.beliefs
     for observation in range(dynamics.observations):
@@ -174,37 +180,39 @@ def branch(dynamics: Dynamics, beliefs: Beliefs, index: int, action: int, out: B
             after.first[count] = end
     for position in range(reached):
         state = out.reached[position]
-        for signal in range(dynamics.first_signal[base + state], dynamics.first_signal[base + state + 1]):
-            joint = out.predicted[state] * dynamics.signal_chances[signal]
+        for observed_at in range(
+            dynamics.first_observed[base + state], dynamics.first_observed[base + state + 1]
+        ):
+            joint = out.predicted[state] * dynamics.observed_probabilities[observed_at]
             if joint > 0:
-                slot = out.cursors[dynamics.signals[signal]]
-                after.states[slot], after.chances[slot] = state, joint
-                out.cursors[dynamics.signals[signal]] = slot + 1
+                slot = out.cursors[dynamics.observed[observed_at]]
+                after.states[slot], after.probabilities[slot] = state, joint
+                out.cursors[dynamics.observed[observed_at]] = slot + 1
         out.predicted[state] = 0.0
 
     for child in range(count):
         total = 0.0
         for entry in range(after.first[child], after.first[child + 1]):
-            total += after.chances[entry]
+            total += after.probabilities[entry]
         for entry in range(after.first[child], after.first[child + 1]):
-            after.chances[entry] /= total
-        out.chances[child], out.cursors[out.observations[child]] = total, 0
+            after.probabilities[entry] /= total
+        out.probabilities[child], out.cursors[out.observations[child]] = total, 0
     return count
 
 
 _branch = kernel(branch)
 
 
-def is_tiny(dynamics: Dynamics) -> bool:
+def is_tiny(dynamics: POMDPArrays) -> bool:
     """Whether a model is about as small as the tiger, and so rarely worth the compiler's time."""
     return dynamics.states * dynamics.actions * dynamics.observations <= 24
 
 
-def following(dynamics: Dynamics, belief: Floats, action: int) -> Iterator[tuple[int, float, Floats]]:
-    """Each observation that can follow an action, with its chance and the belief that it leads to."""
+def following(dynamics: POMDPArrays, belief: Floats, action: int) -> Iterator[tuple[int, float, Floats]]:
+    """Each observation that can follow an action, with its probability and the belief that it leads to."""
     out = room_for_branches(dynamics)
     run = _branch.interpreted if is_tiny(dynamics) else _branch.sized(len(belief))
     count = run(dynamics, sparse_beliefs(belief[None]), 0, action, out)
     for child in range(count):
         after = dense_belief(out.beliefs, child, dynamics.states)
-        yield int(out.observations[child]), float(out.chances[child]), after
+        yield int(out.observations[child]), float(out.probabilities[child]), after

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.jit import kernel
-from mdpkit.model.pomdp_dynamics import Dynamics
-from mdpkit.model.ragged import owners, spans
-from mdpkit.model.types import Floats, Integers
+from mdpkit.model.arrays import Floats, Integers, owners, spans
+from mdpkit.model.pomdp_arrays import POMDPArrays
 from mdpkit.pomdp.beliefs import Beliefs, Branches, branch, column_means, position_of_max, room_for_branches
 
 LARGEST_TABLE = 8_000_000  # entries in one array of the tighter bound
@@ -37,7 +36,7 @@ class Sweep(NamedTuple):
     work: int
 
 
-def fast_sweeps(dynamics: Dynamics, q: Floats, can_end: bool) -> Iterator[Sweep]:
+def fast_sweeps(dynamics: POMDPArrays, q: Floats, can_end: bool) -> Iterator[Sweep]:
     """Q(s, a) = r(s, a) + discount * sum over o of max over a' of E[Q(s', a'), and o | s, a]."""
     states, branches = dynamics.states, room_for_branches(dynamics)
     corners = Beliefs(
@@ -53,20 +52,20 @@ def fast_sweeps(dynamics: Dynamics, q: Floats, can_end: bool) -> Iterator[Sweep]
 
 @kernel
 def _fast_sweep(
-    dynamics: Dynamics, corners: Beliefs, q: Floats, out: Floats, branches: Branches, sums: Floats
+    dynamics: POMDPArrays, corners: Beliefs, q: Floats, out: Floats, branches: Branches, sums: Floats
 ) -> None:
     for action in range(dynamics.actions):
         for state in range(dynamics.states):
             ahead = 0.0
             for child in range(branch(dynamics, corners, state, action, branches)):
                 column_means(branches.beliefs, child, q, dynamics.actions, sums)
-                ahead += branches.chances[child] * sums[position_of_max(sums, dynamics.actions)]
+                ahead += branches.probabilities[child] * sums[position_of_max(sums, dynamics.actions)]
             out[state, action] = (
                 dynamics.rewards[action * dynamics.states + state] + dynamics.discount * ahead
             )
 
 
-def tighter_sweeps(dynamics: Dynamics, corner_q: Floats, can_end: bool) -> Iterator[Sweep]:
+def tighter_sweeps(dynamics: POMDPArrays, corner_q: Floats, can_end: bool) -> Iterator[Sweep]:
     """Q(b, a) = r(b, a) + discount * sum over o of max over a' of E[P(o | s, a) Q(b[s, a, o], a') | b].
 
     Here b ranges over the corners and the beliefs b[s, a, o] one step from them. A model for which
@@ -76,14 +75,14 @@ def tighter_sweeps(dynamics: Dynamics, corner_q: Floats, can_end: bool) -> Itera
     width = actions * actions * observations
     if max(states * width, _outcome_count(dynamics)) > LARGEST_TABLE:
         return
-    beliefs, reached, chances = _one_step_beliefs(dynamics)
+    beliefs, reached, probabilities = _one_step_beliefs(dynamics)
     work = (beliefs.nnz + 4 * (beliefs.shape[0] + states)) * width
     if work > LARGEST_SWEEP or beliefs.shape[0] * width > LARGEST_TABLE or beliefs.shape[0] == states:
         return
     rewards = beliefs @ dynamics.rewards.reshape(actions, states).T
     q = beliefs @ corner_q
     while True:
-        ahead = q.T[:, reached] * chances  # [a', s, a, o]
+        ahead = q.T[:, reached] * probabilities  # [a', s, a, o]
         sums = (beliefs @ ahead[then].reshape(states, -1) for then in range(actions))
         best = next(sums)
         for other in sums:
@@ -102,43 +101,43 @@ def _lowered(q: Floats, swept: Floats, discount: float, can_end: bool) -> tuple[
     return lowered, float((q - lowered).max())
 
 
-def _arrivals(dynamics: Dynamics) -> tuple[Integers, Integers]:
+def _arrivals(dynamics: POMDPArrays) -> tuple[Integers, Integers]:
     """For each move, its row and the sensor's row that it leads to."""
     rows = owners(dynamics.first_move).astype(np.int64)
     return rows, rows - rows % dynamics.states + dynamics.next_states
 
 
-def _outcome_count(dynamics: Dynamics) -> int:
-    return int(np.diff(dynamics.first_signal)[_arrivals(dynamics)[1]].sum())
+def _outcome_count(dynamics: POMDPArrays) -> int:
+    return int(np.diff(dynamics.first_observed)[_arrivals(dynamics)[1]].sum())
 
 
-def _one_step_beliefs(dynamics: Dynamics) -> tuple[Any, Integers, Floats]:
-    """The corners and the distinct b[s, a, o], as a sparse matrix; the row of each b[s, a, o]; its chance."""
+def _one_step_beliefs(dynamics: POMDPArrays) -> tuple[Any, Integers, Floats]:
+    """The corners and the distinct b[s, a, o], as a sparse matrix; the row of each b[s, a, o]; its probability."""
     from scipy import sparse
 
     states, actions, observations = dynamics.states, dynamics.actions, dynamics.observations
     rows, arrivals = _arrivals(dynamics)
-    lengths = np.diff(dynamics.first_signal)[arrivals]
-    signals = spans(dynamics.first_signal[arrivals], lengths)
+    lengths = np.diff(dynamics.first_observed)[arrivals]
+    observed = spans(dynamics.first_observed[arrivals], lengths)
     keys = (
         np.repeat(rows % states * actions + rows // states, lengths) * observations
-        + dynamics.signals[signals]
+        + dynamics.observed[observed]
     )
-    flows = np.repeat(dynamics.move_chances, lengths) * dynamics.signal_chances[signals]
+    flows = np.repeat(dynamics.move_probabilities, lengths) * dynamics.observed_probabilities[observed]
     joint = sparse.csr_array(
         (flows, (keys, np.repeat(dynamics.next_states, lengths))),
         shape=(states * actions * observations, states),
     )
     joint.eliminate_zeros()
-    chances = joint.sum(axis=1)
-    joint.data /= np.repeat(chances, np.diff(joint.indptr))
-    every = sparse.vstack([sparse.eye_array(states), joint[chances > 0]], format="csr")
+    probabilities = joint.sum(axis=1)
+    joint.data /= np.repeat(probabilities, np.diff(joint.indptr))
+    every = sparse.vstack([sparse.eye_array(states), joint[probabilities > 0]], format="csr")
     # Equal beliefs have equal random projections, once rounding in the last bits is hidden.
     rounded = sparse.csr_array((every.data.round(15), every.indices, every.indptr), shape=every.shape)
     projections = rounded @ np.random.default_rng(0).random((states, 2))
     _, firsts, same = np.unique(projections.view(complex).ravel(), return_index=True, return_inverse=True)
     distinct, places = np.unique(firsts[same], return_inverse=True)
-    reached = np.zeros(len(chances), np.int64)
-    reached[chances > 0] = places[states:]
+    reached = np.zeros(len(probabilities), np.int64)
+    reached[probabilities > 0] = places[states:]
     shape = (states, actions, observations)
-    return every[distinct], reached.reshape(shape), chances.reshape(shape)
+    return every[distinct], reached.reshape(shape), probabilities.reshape(shape)

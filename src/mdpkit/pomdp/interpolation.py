@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.jit import inline
-from mdpkit.model.types import Floats, Indices, Integers
+from mdpkit.model.arrays import Floats, Indices, Integers
 from mdpkit.pomdp.beliefs import Beliefs, grown, mean, room_for_beliefs, size, with_room
 from mdpkit.pomdp.simplex import Program, maximise, room_for_program
 
 FEW_STATES = 10
-MOST_MIXED = 300  # points offered to one linear program
+MAX_MIXED = 300  # points offered to one linear program
 
 
 class Points(NamedTuple):
@@ -54,7 +54,7 @@ def no_points(corners: Floats) -> Points:
         later=np.zeros(0, np.uint32),
         spread=np.zeros(states),
         rows=np.zeros(states, np.uint32),
-        program=room_for_program(FEW_STATES, MOST_MIXED),
+        program=room_for_program(FEW_STATES, MAX_MIXED),
     )
 
 
@@ -70,8 +70,11 @@ def lead_with_likeliest(beliefs: Beliefs, index: int) -> None:
     """Move a point's most likely state to the front, where it is likely to rule the point out at once."""
     first = beliefs.first[index]
     for entry in range(first, beliefs.first[index + 1]):
-        if beliefs.chances[entry] > beliefs.chances[first]:
-            beliefs.chances[entry], beliefs.chances[first] = beliefs.chances[first], beliefs.chances[entry]
+        if beliefs.probabilities[entry] > beliefs.probabilities[first]:
+            beliefs.probabilities[entry], beliefs.probabilities[first] = (
+                beliefs.probabilities[first],
+                beliefs.probabilities[entry],
+            )
             beliefs.states[entry], beliefs.states[first] = beliefs.states[first], beliefs.states[entry]
 
 
@@ -98,7 +101,7 @@ def interpolate(points: Points, beliefs: Beliefs, index: int, known: float, sinc
     news = False
     for entry in range(begin, end):
         state = beliefs.states[entry]
-        points.spread[state], points.rows[state] = beliefs.chances[entry], entry - begin
+        points.spread[state], points.rows[state] = beliefs.probabilities[entry], entry - begin
         news |= points.times[points.latest[state]] > since
     plane, mixing = mean(beliefs, index, points.corners, 0), 1 < rows <= len(points.program.basis) and news
     depth, columns, work = plane - known, 0, 4 * rows
@@ -129,10 +132,10 @@ def _share(points: Points, point: int, to_beat: float) -> float:
     share, beliefs = 1.0, points.beliefs
     for entry in range(beliefs.first[point], beliefs.first[point + 1]):
         room = points.spread[beliefs.states[entry]]
-        if room * points.depths[point] <= to_beat * beliefs.chances[entry]:
+        if room * points.depths[point] <= to_beat * beliefs.probabilities[entry]:
             return 0.0
-        if room < share * beliefs.chances[entry]:
-            share = room / beliefs.chances[entry]
+        if room < share * beliefs.probabilities[entry]:
+            share = room / beliefs.probabilities[entry]
     return share
 
 
@@ -144,7 +147,9 @@ def _offer(points: Points, point: int, share: float, rows: int, column: int) -> 
         program.loads[row, column] = 0.0
     for entry in range(beliefs.first[point], beliefs.first[point + 1]):
         state = beliefs.states[entry]
-        program.loads[points.rows[state], column] = share * beliefs.chances[entry] / points.spread[state]
+        program.loads[points.rows[state], column] = (
+            share * beliefs.probabilities[entry] / points.spread[state]
+        )
     program.gains[column] = share * points.depths[point]
 
 

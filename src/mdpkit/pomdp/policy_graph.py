@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpkit.model.arrays import Floats, Integers, read_only
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.types import Floats, Integers, read_only
 from mdpkit.pomdp.beliefs import following
 
 Layer = tuple[Floats, NDArray[np.integer[Any]]]  # alpha vectors, a row each, and their actions
 
 NO_NODE = -1
-MOST_BELIEFS, MOST_NUMBERS = 2000, 10_000_000  # followed in the hope of an exact graph
+MAX_BELIEFS, MAX_NUMBERS = 2000, 10_000_000  # followed in the hope of an exact graph
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -68,7 +68,7 @@ class PolicyGraph:
 
 def policy_graph(model: POMDP, layers: Sequence[Layer], finite: bool, start: Floats) -> PolicyGraph:
     """The graph of the policy whose vectors are `layers`, one layer a step if `finite`."""
-    most = min(MOST_BELIEFS, MOST_NUMBERS // len(start))
+    most = min(MAX_BELIEFS, MAX_NUMBERS // len(start))
     walked = _walk(model, layers, finite, start, most)
     actions, edges, beliefs = _minimised(*walked) if walked else _walk(model, layers, finite, start, None)  # type: ignore[misc]
     return PolicyGraph(

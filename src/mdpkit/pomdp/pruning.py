@@ -11,7 +11,7 @@ from collections.abc import Generator
 import numpy as np
 
 from mdpkit.jit import inline, kernel
-from mdpkit.model.types import Floats, Integers
+from mdpkit.model.arrays import Floats, Integers
 from mdpkit.pomdp.simplex import Program, maximise, room_for_program
 
 WORK_PER_TURN = 20_000_000

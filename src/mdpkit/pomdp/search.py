@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import inline, kernel
-from mdpkit.model.pomdp_dynamics import Dynamics
-from mdpkit.model.types import Floats, Integers
+from mdpkit.model.arrays import Floats, Integers
+from mdpkit.model.pomdp_arrays import POMDPArrays
+from mdpkit.pomdp.alpha_vectors import AlphaVectors, back_up, best_alpha
 from mdpkit.pomdp.beliefs import (
     Beliefs,
     Branches,
@@ -26,8 +27,7 @@ from mdpkit.pomdp.beliefs import (
     size,
     with_room,
 )
-from mdpkit.pomdp.lower import Plans, back_up, best_plan
-from mdpkit.pomdp.upper import Graph, has_room_for_a_node, node_of, tighten
+from mdpkit.pomdp.upper_bound import BeliefGraph, has_room_for_a_node, node_of, tighten
 
 DEPTH, RETURNING, TRIALS, BACKUPS = range(4)
 
@@ -52,10 +52,10 @@ class Effort(NamedTuple):
     target: float  # the gap at the start at which to return
     margin: float  # the least gain that is worth a new plan
     aim: float  # the part of the gap at the start that a guided trial sets out to leave
-    explore: float  # the chance of a random action in a sampled trial
+    explore: float  # the probability of a random action in a sampled trial
 
 
-def new_trial(dynamics: Dynamics, start: Beliefs, guided: bool) -> Trial:
+def new_trial(dynamics: POMDPArrays, start: Beliefs, guided: bool) -> Trial:
     spaces = map(np.zeros, (1, dynamics.actions, dynamics.observations))
     return Trial(guided, np.zeros(4, np.int64), deepcopy(start), *spaces)
 
@@ -66,9 +66,9 @@ def with_room_for_a_step(trial: Trial, states: int) -> Trial:
 
 @kernel
 def search(
-    dynamics: Dynamics,
-    plans: Plans,
-    graph: Graph,
+    dynamics: POMDPArrays,
+    alphas: AlphaVectors,
+    graph: BeliefGraph,
     trial: Trial,
     effort: Effort,
     branches: Branches,
@@ -78,8 +78,8 @@ def search(
     counts, path, ceilings, work = trial.counts, trial.path, trial.ceilings, 0
     while (
         work < effort.work
-        and plans.used[0] < len(plans.actions)
-        and has_room(plans.witnesses, plans.used[0], dynamics.states)
+        and alphas.used[0] < len(alphas.actions)
+        and has_room(alphas.witnesses, alphas.used[0], dynamics.states)
         and has_room(path, counts[DEPTH] + 1, dynamics.states)
         and has_room_for_a_node(graph)
     ):
@@ -92,13 +92,13 @@ def search(
                 ceilings[other] = graph.q[node, other]
         else:
             column_means(path, depth, graph.informed.q, dynamics.actions, ceilings)
-        value, plan = best_plan(plans, path, depth)
+        value, plan = best_alpha(alphas, path, depth)
         entries = size(path, depth)  # of beliefs at which the plans are scored
 
         if counts[RETURNING]:
-            known = plans.used[0]
-            entries += back_up(dynamics, plans, path, depth, ceilings, value + effort.margin, branches)
-            work += 20 * dynamics.states * (plans.used[0] - known)
+            known = alphas.used[0]
+            entries += back_up(dynamics, alphas, path, depth, ceilings, value + effort.margin, branches)
+            work += 20 * dynamics.states * (alphas.used[0] - known)
             counts[BACKUPS] += 1
             counts[TRIALS] += depth == 0
             counts[DEPTH], counts[RETURNING] = max(depth - 1, 0), depth > 0
@@ -106,7 +106,7 @@ def search(
             if not trial.guided:
                 # Episodes take turns to follow the best plan and the informed bound.
                 action = (
-                    plans.actions[plan] if counts[TRIALS] % 2 else position_of_max(ceilings, len(ceilings))
+                    alphas.actions[plan] if counts[TRIALS] % 2 else position_of_max(ceilings, len(ceilings))
                 )
                 if rng.random() < effort.explore:
                     action = int(rng.random() * dynamics.actions)
@@ -119,17 +119,17 @@ def search(
             source, index = (graph.points.beliefs, node) if trial.guided else (path, depth)
             count = branch(dynamics, source, index, action, branches) if depth < effort.depth else 0
             for child in range(count):
-                trial.weights[child] = branches.chances[child]
+                trial.weights[child] = branches.probabilities[child]
                 if trial.guided:
                     upper = graph.edge_bounds[graph.first_edge[node, action] + child]
-                    gap = upper - best_plan(plans, branches.beliefs, child)[0]
+                    gap = upper - best_alpha(alphas, branches.beliefs, child)[0]
                     trial.weights[child] *= max(gap - trial.allowance[0], 0.0)
                     entries += size(branches.beliefs, child) + 4
             chosen = _draw(trial.weights, count, rng.random())
             if chosen >= 0:
                 copy_belief(branches.beliefs, chosen, path, depth + 1)
             counts[DEPTH], counts[RETURNING] = depth + (chosen >= 0), chosen < 0
-        work += 300 + entries * (12 + plans.used[0] // 8)
+        work += 300 + entries * (12 + alphas.used[0] // 8)
     return work
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.jit import vectorized
-from mdpkit.model.types import Floats, Integers
+from mdpkit.model.arrays import Floats, Integers
 from mdpkit.pomdp.beliefs import position_of_max
 
 SMALLEST_PIVOT = 1e-11

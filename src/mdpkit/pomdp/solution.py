@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.arrays import ROUNDOFF, Floats, Indices, Integers, read_only, starts
 from mdpkit.model.display import Displayed
 from mdpkit.model.pomdp import POMDP
-from mdpkit.model.ragged import starts
-from mdpkit.model.types import ROUNDOFF, Floats, Indices, Integers, read_only
+from mdpkit.planning.bounds import tolerance
 from mdpkit.pomdp.beliefs import following
 from mdpkit.pomdp.policy_graph import Layer, PolicyGraph, policy_graph
 
@@ -88,14 +88,14 @@ class BeliefSolution(Displayed):
     def q_values(self, belief: Any = None, step: int = 0) -> dict[Any, float]:
         """The value of taking each action now, and having `value` from then on."""
         self.vectors_at(step)
-        model, dynamics, chances = self.model, self.model.dynamics, self.model.belief(belief)
+        model, dynamics, probabilities = self.model, self.model.dynamics, self.model.belief(belief)
         if step + 1 == self.horizon:
-            q = model.rewards @ chances
+            q = model.rewards @ probabilities
         else:
-            q = model.mdp.sign * dynamics.rewards.reshape(dynamics.actions, -1) @ chances
+            q = model.mdp.sign * dynamics.rewards.reshape(dynamics.actions, -1) @ probabilities
             for action in range(dynamics.actions):
-                for _, chance, after in following(dynamics, chances, action):
-                    q[action] += dynamics.discount * chance * self._best(after, step + 1)[0]
+                for _, probability, after in following(dynamics, probabilities, action):
+                    q[action] += dynamics.discount * probability * self._best(after, step + 1)[0]
         return dict(zip(model.actions, q.tolist(), strict=True))
 
     def policy_graph(self, belief: Any = None) -> PolicyGraph:
@@ -103,9 +103,9 @@ class BeliefSolution(Displayed):
         layers = [self.vectors_at(step) for step in range(self.horizon or 1)]
         return policy_graph(self.model, layers, self.horizon is not None, self.model.belief(belief))
 
-    def _best(self, chances: Floats, step: int) -> tuple[float, int]:
+    def _best(self, probabilities: Floats, step: int) -> tuple[float, int]:
         vectors, actions = self.vectors_at(step)
-        values = vectors @ chances
+        values = vectors @ probabilities
         best = np.argmax(self.model.mdp.sign * values)
         return float(values[best]), int(actions[best])
 
@@ -136,8 +136,8 @@ def solution_from(
 
 
 def default_tol(lower: float, upper: float, rounding: float) -> float:
-    """A millionth, or a millionth of the value if that is smaller, but no less than float64 can prove."""
-    return max(1e-6 * min(1.0, max(abs(lower), abs(upper))), 4 * rounding)
+    """The usual default, but no less than float64 can prove, even of a value of 0."""
+    return max(tolerance(None, max(abs(lower), abs(upper))), 4 * rounding)
 
 
 def rounding_of_a_backup(model: POMDP, magnitude: float) -> float:

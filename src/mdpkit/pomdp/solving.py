@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.checks import check_positive
 from mdpkit.model.pomdp import POMDP
-from mdpkit.planning.driver import Progress, check_positive, drive
+from mdpkit.planning.driver import Progress, drive
 from mdpkit.pomdp.solution import BeliefSolution, default_tol, rounding_of_a_backup, solution_from
 
 DEFAULT_TIME_LIMIT = 30.0  # seconds
@@ -22,18 +22,25 @@ class QMDP:
     """Act as if the state will be visible after this step: a fast baseline that never pays to look.
 
     Its vectors overestimate. The bounds still hold for V*, but the policy may earn less than both.
+    See Littman, Cassandra and Kaelbling, 1995.
+
+    Examples
+    --------
+    >>> import mdpkit as mk
+    >>> mk.solve(mk.worlds.tiger(), mk.QMDP()).action()
+    'listen'
     """
 
 
 def solve(
     model: POMDP,
-    method: Any,
+    method: object,
     tol: float | None,
     horizon: int | None,
     time_limit: float | None,
     progress: Callable[[Progress], object] | None,
 ) -> BeliefSolution:
-    from mdpkit.pomdp import exact, point_based
+    from mdpkit.pomdp import hsvi, incremental_pruning
 
     check_positive(tol, "tol")
     if method is not None:
@@ -46,10 +53,10 @@ def solve(
         if time_limit is not None or progress is not None:
             raise ModelError("QMDP is one step, with no `time_limit` or progress; leave them out")
         return _qmdp(model, tol)
-    stages: Any = point_based.stages(model, tol) if horizon is None else exact.stages(model, horizon, tol)
-    solution: BeliefSolution = drive(
-        stages, DEFAULT_TIME_LIMIT if time_limit is None else time_limit, progress
+    iterates = (
+        hsvi.iterates(model, tol) if horizon is None else incremental_pruning.iterates(model, horizon, tol)
     )
+    solution = drive(iterates, DEFAULT_TIME_LIMIT if time_limit is None else time_limit, progress)
     if time_limit is None and not solution.converged:
         logging.getLogger("mdpkit").warning(
             "mdpkit: stopped with a gap of %.3g left: the value is from %.8g to %.8g. "

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mdpkit.errors import ModelError
+from mdpkit.model.arrays import Flags, Floats, Indices, Integers
+from mdpkit.model.checks import check_count
 from mdpkit.model.display import Displayed
-from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Flags, Floats, Indices, Integers
-from mdpkit.planning.settings import check_count
-from mdpkit.simulation.intervals import mean_interval
+from mdpkit.model.mdp import Specification
 
 TERMINATED, STOPPED, TRUNCATED = range(3)
 ENDINGS = ("terminated", "stopped", "truncated")
@@ -31,7 +33,7 @@ class Path(NamedTuple):
 class Simulation(Displayed):
     """Episodes of one policy. Returns are in the model's own sign: costs, if it minimises."""
 
-    model: MDP
+    model: Specification
     seed: int
     max_steps: int
     returns: Floats  # by episode, not discounted
@@ -102,3 +104,18 @@ class Simulation(Displayed):
             f"Simulation({len(self.returns):,} episodes, mean_discounted_return="
             f"{self.mean_discounted_return:.6g}, {self.truncated.sum():,} truncated, seed={self.seed})"
         )
+
+
+def mean_interval(samples: Floats, confidence: float) -> tuple[Floats, Floats, Floats]:
+    """The mean over the first axis, and the ends of Student's t interval: NaN if there is one sample."""
+    from scipy.special import stdtrit
+
+    if not isinstance(confidence, Real) or not 0 < confidence < 1:
+        raise ModelError(f"confidence is {confidence!r}; it must be between 0 and 1, such as 0.95")
+    count = len(samples)
+    with np.errstate(invalid="ignore"):  # a policy that never ends may be worth -inf
+        mean, largest = samples.mean(axis=0), np.abs(samples).max(axis=0)
+        scale = np.where(largest > 0, largest, 1.0)  # keeps squares from overflowing or vanishing
+        spread = scale * (samples / scale).std(axis=0, ddof=1) if count > 1 else mean * np.nan
+        reach = stdtrit(max(count - 1, 1), (1 + confidence) / 2) * spread / count**0.5
+        return mean, mean - reach, mean + reach

@@ -1,6 +1,6 @@
 """Draw start states and transitions, in constant time however long the row.
 
-This is Walker's alias method. A row of n chances is cut up and repacked into n slots of equal
+This is Walker's alias method (1977). A row of n probabilities is cut up and repacked into n slots of equal
 size, each shared by at most two entries, so that one uniform number picks a slot and a side of it.
 A seed gives the same draws compiled and interpreted.
 """
@@ -13,12 +13,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mdpkit.jit import in_parallel, inline, kernel
+from mdpkit.model.arrays import Flags, Floats, Indices, read_only
 from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Flags, Floats, Indices, read_only
 
 
-class Lottery(NamedTuple):
-    """Rows of chances, ready to draw from. Row `i` has the entries from `first[i]` up to `first[i + 1]`."""
+class AliasTable(NamedTuple):
+    """Rows of probabilities, ready to draw from. Row `i` has the entries from `first[i]` up to `first[i + 1]`."""
 
     first: Indices
     share: Floats  # how much of its slot an entry keeps
@@ -28,9 +28,9 @@ class Lottery(NamedTuple):
 class Sampler(NamedTuple):
     """A model as kernels sample it. Rewards are in the model's own sign: costs if it minimises."""
 
-    starts: Lottery  # one row, over `start_states`
+    starts: AliasTable  # one row, over `start_states`
     start_states: Indices
-    transitions: Lottery  # a row for each pair
+    transitions: AliasTable  # a row for each pair
     next_states: Indices
     stops: Flags  # by transition: it is marked in `ends`, or reaches a terminal state
     ends: Flags  # by transition, or empty if none is marked
@@ -41,17 +41,17 @@ class Sampler(NamedTuple):
 
 
 @inline
-def draw(lottery: Lottery, row: int, rng: np.random.Generator) -> int:
+def draw(alias_table: AliasTable, row: int, rng: np.random.Generator) -> int:
     """One entry of a row that is not empty. A row of one entry uses no random number."""
-    first = lottery.first[row]
-    count = lottery.first[row + 1] - first
+    first = alias_table.first[row]
+    count = alias_table.first[row + 1] - first
     if count == 1:
         return first  # type: ignore[no-any-return]
     point = rng.random() * count
     slot = int(point)
     entry = first + slot
-    alias = lottery.alias[entry]  # read either way, so that the choice compiles to no branch
-    return entry if point - slot < lottery.share[entry] else alias  # type: ignore[no-any-return]
+    alias = alias_table.alias[entry]  # read either way, so that the choice compiles to no branch
+    return entry if point - slot < alias_table.share[entry] else alias  # type: ignore[no-any-return]
 
 
 @inline
@@ -86,7 +86,7 @@ _samplers: WeakKeyDictionary[MDP, Sampler] = WeakKeyDictionary()
 def sampler_of(model: MDP, start: Floats | None = None) -> Sampler:
     """The model's sampler, built on first use and kept for as long as the model is.
 
-    `start` replaces the model's chances of starting in each state.
+    `start` replaces the model's probabilities of starting in each state.
     """
     if model not in _samplers:
         stops = (
@@ -97,7 +97,7 @@ def sampler_of(model: MDP, start: Floats | None = None) -> Sampler:
         paid = model.transition_rewards
         _samplers[model] = Sampler(
             *_starts_of(model.start),
-            transitions=lottery(model.first_transition, model.probabilities),
+            transitions=alias_table(model.first_transition, model.probabilities),
             next_states=read_only(model.next_states),
             stops=read_only(stops if model.ends is None else stops | model.ends),
             ends=read_only(np.zeros(0, bool) if model.ends is None else model.ends),
@@ -112,26 +112,30 @@ def sampler_of(model: MDP, start: Floats | None = None) -> Sampler:
     return _samplers[model]._replace(starts=starts, start_states=states)
 
 
-def _starts_of(chances: Floats) -> tuple[Lottery, Indices]:
-    """A sampler's first two fields, from a chance for each state."""
-    states = np.flatnonzero(chances).astype(np.uint32)
-    return lottery(np.array([0, len(states)], np.uint32), chances[states]), read_only(states)
+def _starts_of(probabilities: Floats) -> tuple[AliasTable, Indices]:
+    """A sampler's first two fields, from a probability for each state."""
+    states = np.flatnonzero(probabilities).astype(np.uint32)
+    return alias_table(np.array([0, len(states)], np.uint32), probabilities[states]), read_only(states)
 
 
-def lottery(first: Indices, chances: Floats) -> Lottery:
-    """Prepare rows of chances, each of which is empty or sums to 1."""
-    share, alias = np.empty(len(chances)), np.empty(len(chances), np.uint32)
+def alias_table(first: Indices, probabilities: Floats) -> AliasTable:
+    """Prepare rows of probabilities, each of which is empty or sums to 1."""
+    share, alias = np.empty(len(probabilities)), np.empty(len(probabilities), np.uint32)
     first = read_only(first)
-    in_parallel(_fill_slots, len(first) - 1, 3 * len(chances), first, read_only(chances), share, alias)
-    return Lottery(first, read_only(share), read_only(alias))
+    in_parallel(
+        _fill_slots, len(first) - 1, 3 * len(probabilities), first, read_only(probabilities), share, alias
+    )
+    return AliasTable(first, read_only(share), read_only(alias))
 
 
 @kernel
-def _fill_slots(low: int, high: int, first: Indices, chances: Floats, share: Floats, alias: Indices) -> None:
+def _fill_slots(
+    low: int, high: int, first: Indices, probabilities: Floats, share: Floats, alias: Indices
+) -> None:
     for row in range(low, high):
         begin, end = first[row] + 0, first[row + 1] + 0  # adding makes them signed
         for entry in range(begin, end):
-            share[entry], alias[entry] = chances[entry] * (end - begin), entry
+            share[entry], alias[entry] = probabilities[entry] * (end - begin), entry
         # Top up each short entry from a donor that has too much. A donor that falls short behind
         # the scan is topped up at once. What rounding leaves over is its own alias.
         donor = begin

@@ -16,7 +16,7 @@ WRITTEN_OUT = 12  # states, up to which the matrix is printed
 class Settings:
     world: Annotated[str | None, "a file with any MDP of up to 100 states"] = None
     discount: Annotated[float | None, "by default the world's, 0.5"] = None
-    slip: Annotated[float, "the chance of moving the other way, if no world is given"] = 0.25
+    slip: Annotated[float, "the probability of moving the other way, if no world is given"] = 0.25
     sweeps: Annotated[tuple[int, ...], "after which to show V"] = (1, 2, 3, 100)
     steps: Annotated[int, "after which to show Q"] = 3
     policy: Annotated[str | None, "the one action to evaluate; by default the first, clockwise"] = None
@@ -34,7 +34,7 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     report = mk.Report("Circle: V, Q and the value of a policy", given, progress)
     report.heading("The problem")
     report.text(
-        f"""The states lie on a ring, and clockwise is s + 1. A move goes as wished with chance
+        f"""The states lie on a ring, and clockwise is s + 1. A move goes as wished with probability
         {1 - given.slip:g}, and otherwise the other way. State 1 pays {world.rewards[0]:g} and always leads to
         4. State 2 pays {world.rewards[2]:g}. A state pays as it is left."""
         if not given.world
@@ -49,7 +49,7 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
 
 def sweeps(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     report.heading("1. Value iteration")
-    world, aim = best.model, "min" if best.model.minimize else "max"
+    world, aim = best.model.stored(), "min" if best.model.minimize else "max"
     report.verbatim(f"V_k(s) = {aim}_a [ R(s, a) + discount · Σ_t P(t | s, a) V_(k-1)(t) ]")
     after = {f"V_{k}": mk.solve(world, mk.ValueIteration(0, max_sweeps=k)).values for k in given.sweeps}
     columns = {"state": map(str, world.states), **after, "V*": best.values}
@@ -104,7 +104,7 @@ def q_table(world: mk.MDP, q: Any, greedy: Callable[[Any], list[Any]]) -> dict[s
 
 def v_and_q(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     report.heading("3. Q* from V*, and V* from Q*")
-    world, aim = best.model, "min" if best.model.minimize else "max"
+    world, aim = best.model.stored(), "min" if best.model.minimize else "max"
     report.verbatim(f"Q*(s, a) = R(s, a) + discount · Σ_t P(t | s, a) V*(t)\nV*(s)    = {aim}_a Q*(s, a)")
     q = mk.q_from_values(world, best.values)
     columns = q_table(world, q, best.optimal_actions)
@@ -119,7 +119,7 @@ def v_and_q(report: mk.Report, best: mk.Solution, given: Settings) -> None:
 
 
 def early_q(report: mk.Report, best: mk.Solution, given: Settings) -> None:
-    world, k = best.model, given.steps
+    world, k = best.model.stored(), given.steps
     report.heading(f"4. Q after {k} steps, read in two ways")
     *_, a = mk.iterate(world, mk.ValueIteration(0, max_sweeps=k))
     *_, b = mk.iterate(world, mk.QIteration(0, max_sweeps=k))
@@ -146,8 +146,8 @@ def early_q(report: mk.Report, best: mk.Solution, given: Settings) -> None:
 
 def other_worlds(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     report.heading("5. Q-iteration reaches the same V*")
-    chance = np.random.default_rng(given.seed)
-    P, R = chance.dirichlet(np.ones(30), (5, 30)), chance.normal(size=(30, 5))
+    probability = np.random.default_rng(given.seed)
+    P, R = probability.dirichlet(np.ones(30), (5, 30)), probability.normal(size=(30, 5))
     worlds = {"this one": best.model, "hazard": mk.worlds.hazard(), "drift": mk.worlds.drift()}
     worlds |= {"walker": mk.worlds.walker(), "random": mk.from_arrays(P, R, discount=0.95)}
     rows: list[dict[str, Any]] = []

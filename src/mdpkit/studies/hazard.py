@@ -14,7 +14,7 @@ from mdpkit import plot
 class Settings:
     world: Annotated[str | None, "a grid's .toml file"] = None
     discount: Annotated[float | None, "by default the world's, 0.99"] = None
-    success: Annotated[tuple[float, ...], "chances a of the intended move; learning uses the first"] = (
+    success: Annotated[tuple[float, ...], "probabilities a of the intended move; learning uses the first"] = (
         0.9,
         0.8,
     )
@@ -31,7 +31,7 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     if getattr(world, "layout", None) is None or len(world.states) > 400 or world.layout.grid.moves:
         raise mk.ModelError("this study needs a grid world of at most 400 cells, with no [moves] table")
     if not all(0 <= a <= 1 for a in given.success):
-        raise mk.ModelError(f"success is {given.success}; each must be a chance from 0 to 1")
+        raise mk.ModelError(f"success is {given.success}; each must be a probability from 0 to 1")
     discount = world.discount if given.discount is None else given.discount
     worlds = {
         f"a = {a:g}": mk.gridworld(world.layout.grid, slip=round(1 - a, 15), discount=discount)
@@ -42,7 +42,7 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     report.heading("The problem")
     report.world(first)
     report.text(
-        """The chance of the intended move is called a, and it varies below. Tables also number the cells
+        """The probability of the intended move is called a, and it varies below. Tables also number the cells
         row by row from 0 at the top left. Sweeps are synchronous and start from V = 0 everywhere."""
     )
     planning(report, worlds, given)

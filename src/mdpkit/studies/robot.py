@@ -61,15 +61,17 @@ def short_sighted(report: mk.Report, world: mk.MDP, given: Settings) -> None:
     with report.figure("low-policy", "The policy that is greedy in those values.", grid=world) as (ax,):
         plot.policy(last, ax=ax)
     *_, exact = mk.iterate_exactly(world, sum(world.layout.shape))
-    chances = mk.termination_chance(world, exact, until=world.layout.marked("G"), horizon=given.max_steps)
-    black, arrival = np.sum(pixels[~world.layout.walls] == 0), world.start @ chances
+    probabilities = mk.termination_chance(
+        world, exact, until=world.layout.marked("G"), horizon=given.max_steps
+    )
+    black, arrival = np.sum(pixels[~world.layout.walls] == 0), world.start @ probabilities
     undecided = sum(len(last.greedy_actions(state)) == 4 for state in world.states)
     report.finding(
         f"""It stops at sweep {last.iteration} with a change of {last.change:.3g}, against a threshold of
         {given.threshold:g}. The linear scale leaves {black:,} of {len(world.states):,} cells black, and in
         {undecided:,} all four actions tie.""",
         f"""More sweeps do not get the robot there. After {exact.iteration} in exact arithmetic, it reaches
-        the goal within {given.max_steps:,} steps with chance {arrival:.2g}: at this discount, a far goal
+        the goal within {given.max_steps:,} steps with probability {arrival:.2g}: at this discount, a far goal
         pays less than the collisions on the way cost."""
         * bool(arrival < 0.01 and (world.layout.grid.collision_reward or 0) < 0 and given.low_discount < 0.5),
     )
@@ -129,7 +131,7 @@ def episodes(report: mk.Report, best: mk.Solution, given: Settings) -> None:
 
 def settling(report: mk.Report, course: mk.History, best: mk.Solution, given: Settings) -> None:
     report.heading("4. When the values and the policy settle")
-    world, sweeps = best.model.with_discount(given.tiny_discount), sum(best.model.layout.shape)
+    world, sweeps = best.model.stored().with_discount(given.tiny_discount), sum(best.model.layout.shape)
     exact = list(mk.iterate_exactly(world, sweeps))
     rounded = list(mk.iterate(world, mk.ValueIteration(0, max_sweeps=sweeps)))
     gaps = [(at.q.max(axis=1)[:, None] - at.q)[world.pair_states, world.pair_actions] for at in rounded]

@@ -14,7 +14,7 @@ AGREEING = "listen", "hear-left"
 
 @dataclass(frozen=True)
 class Settings:
-    accuracy: Annotated[float, "the chance of hearing the tiger on its true side"] = 0.85
+    accuracy: Annotated[float, "the probability of hearing the tiger on its true side"] = 0.85
     listen_cost: Annotated[float, "of each listen"] = 1.0
     prize: Annotated[float, "behind the other door"] = 10.0
     penalty: Annotated[float, "for opening the tiger's door"] = 100.0
@@ -35,8 +35,8 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     report = mk.Report("Tiger: when to stop listening", given, progress)
     report.heading("The problem")
     report.text(
-        f"""A tiger is behind one of two doors, each with chance 0.5. Listening costs {given.listen_cost:g}
-        and gives the true side with chance {given.accuracy:g}. The tiger's door pays {-given.penalty:zg}, the
+        f"""A tiger is behind one of two doors, each with probability 0.5. Listening costs {given.listen_cost:g}
+        and gives the true side with probability {given.accuracy:g}. The tiger's door pays {-given.penalty:zg}, the
         other {given.prize:+g}, and opening either ends the episode. The discount is {given.discount:g}. In
         the sample the tiger is on the left. The lead is how many more times it was heard left than right."""
     )

@@ -19,9 +19,9 @@ class Settings:
     world: Annotated[str | None, "a grid's .toml file"] = None
     discount: Annotated[float | None, "by default the world's, 1"] = None
     step_reward: Annotated[float | None, "by default the world's, -0.04"] = None
-    slip: Annotated[float | None, "the chance of a slip; by default the world's, 0.2"] = None
+    slip: Annotated[float | None, "the probability of a slip; by default the world's, 0.2"] = None
     alpha: Annotated[float, "the step size"] = 0.1
-    epsilon: Annotated[float, "the chance of a random move"] = 0.1
+    epsilon: Annotated[float, "the probability of a random move"] = 0.1
     optimism: Annotated[float, "what a seldom tried move is taken to be worth"] = 2.0
     tries: Annotated[int, "after which a move is familiar"] = 5
     episodes: Annotated[int, "of each run"] = 1000
@@ -76,7 +76,7 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
 def exploring_values(world: mk.MDP, epsilon: float) -> mk.Evaluation:
     """The exact utilities of the best epsilon-greedy walker, by policy iteration over such walkers."""
     worth, policy = mk.evaluate(world, "uniform"), None
-    uniform = world.by_state_and_action(worth.chances, 0.0)
+    uniform = world.by_state_and_action(worth.probabilities, 0.0)
     for _ in range(100):
         before, policy = policy, mk.greedy_policy(world, worth.values, keep=policy)
         if before is not None and (before == policy).all():
@@ -127,7 +127,7 @@ def random_walker(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings)
 def greedy_walker(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings) -> None:
     report.heading("2. A greedy walker")
     report.text(
-        f"""It heads for the best expected utility, but moves at random with chance {given.epsilon:g}. TD
+        f"""It heads for the best expected utility, but moves at random with probability {given.epsilon:g}. TD
         learns the utilities of that behaviour, so they are held to those of the best such walker."""
     )
     settings = {name: given.greedy(mk.GreedyTD(world)) for name, world in worlds.items()}
@@ -155,10 +155,10 @@ def greedy_walker(report: mk.Report, worlds: dict[str, mk.MDP], given: Settings)
 
 
 def slipping(report: mk.Report, world: mk.MDP, certain: mk.MDP, given: Settings) -> None:
-    report.heading(f"3. When moves slip with chance {world.layout.grid.slip:g}")
+    report.heading(f"3. When moves slip with probability {world.layout.grid.slip:g}")
     report.text(
         """The TD update needs no change, since it uses the cell that was really reached. The choice of move
-        does: it must weigh each neighbour's utility by the chance of landing there, which takes the model."""
+        does: it must weigh each neighbour's utility by the probability of landing there, which takes the model."""
     )
     report.verbatim("best move = argmax_a Σ_t P(t | s, a) [ R(s, a, t) + discount · U(t) ]")
     models = {"the true model": world, "a model with no slips": certain}

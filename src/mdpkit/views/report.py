@@ -19,15 +19,14 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
-from mdpkit.formats.decoding import FilePath
-from mdpkit.formats.writing import write_csv
+from mdpkit.formats.disk import FilePath, replacing
+from mdpkit.formats.tables.writing import write_csv
 from mdpkit.views import markup
 from mdpkit.views.plot import data, graph, world
 from mdpkit.views.plot.figures import png
-from mdpkit.views.plot.network import MOST_ARROWS, MOST_STATES
+from mdpkit.views.plot.network import MAX_ARROWS, MAX_STATES
 from mdpkit.views.plot.subjects import model_of
-from mdpkit.views.text_rules import rules_text
+from mdpkit.views.text_model import rules_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -135,7 +134,7 @@ class Report:
         if model.layout is not None:
             with self.figure("world", "The world.", grid=model) as (ax,):
                 world(model, ax=ax)
-        elif len(model.states) <= MOST_STATES and len(model.next_states) <= MOST_ARROWS:
+        elif len(model.states) <= MAX_STATES and len(model.next_states) <= MAX_ARROWS:
             with self.figure("world", "The states and their transitions.", grid=model) as (ax,):
                 graph(model, ax=ax)
 

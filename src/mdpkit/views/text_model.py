@@ -1,15 +1,13 @@
-"""A model described in a few lines."""
+"""A model described in a few lines, or in sentences for a report."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from mdpkit.jit import kernel
+from mdpkit.model.arrays import Flags, owners
+from mdpkit.model.graph import model_graph, reachable
 from mdpkit.model.mdp import MDP, NO_ACTION
-from mdpkit.model.ragged import owners
-from mdpkit.model.rows import Rows
-from mdpkit.model.types import Flags, Indices
 from mdpkit.views.text import counted, some, table
 
 
@@ -82,23 +80,67 @@ def _absorbing(model: MDP) -> Flags:
 
 def _reached(model: MDP) -> Flags:
     """The states that some policy can enter, from the start."""
-    reached = model.start > 0
-    queue = np.empty(len(reached), np.uint32)
-    count = np.count_nonzero(reached)
-    queue[:count] = np.flatnonzero(reached)
-    _search(model.rows, reached, queue, int(count))
+    reached = reachable(model_graph(model.transitions), model.start)
     if model.ends is not None:
         reached[model.next_states[model.ends & reached[_origins(model)]]] = True
     return reached
 
 
-@kernel
-def _search(rows: Rows, reached: Flags, queue: Indices, count: int) -> None:
-    head = 0
-    while head < count:
-        first, last = rows.first_pair[queue[head]], rows.first_pair[queue[head] + 1]
-        for entry in range(rows.first_transition[first], rows.first_transition[last]):
-            if rows.weights[entry] > 0 and not reached[rows.next_states[entry]]:
-                reached[rows.next_states[entry]], queue[count] = True, rows.next_states[entry]
-                count += 1
-        head += 1
+def rules_text(model: MDP) -> list[str]:
+    """A model's states, moves, rewards, start and discount."""
+    starts = np.flatnonzero(model.start)
+    names = some((model.states[state] for state in starts), len(starts))
+    start = "in any state" + " that is not terminal" * model.has_terminals
+    start = start if model.given_start is None else f"at {names}"
+    discount = "" if model.discount is None else f" The discount is {model.discount:g}."
+    ending = f"Episodes start {start}{'' if model.can_end else ', and never end'}.{discount}"
+    if model.layout is not None:
+        return [*_grid_rules(model), ending]
+    states, actions = (
+        f"{counted(len(n), n.kind)} ({some(n, len(n))})" for n in (model.states, model.actions)
+    )
+    aim = "Values are costs, to be minimised." if model.minimize else "Rewards are to be maximised."
+    return [f"There are {states} and {actions}.", aim, ending]
+
+
+def _grid_rules(model: MDP) -> list[str]:
+    layout, grid = model.layout, model.layout.grid
+    (rows, columns), origin = layout.shape, grid.origin
+    said = [
+        f"The grid is {columns} wide and {rows} high, with {counted(len(model.states), 'free cell')}.",
+        f"A cell is called x,y, from {origin},{origin} at the bottom left; up is +y.",
+    ]
+    if grid.moves:
+        for action in model.actions:
+            ways = [
+                f"{way} {probability:.3g}"
+                for way, probability in grid.outcomes(action).items()
+                if probability
+            ]
+            said.append(
+                f"{action.capitalize()} goes {', '.join(ways)}.".replace(f"goes {action} 1.", "is certain.")
+            )
+    elif grid.slip:
+        count, others = (3, "other direction") if grid.slip_to == "any" else (2, "side")
+        said.append(
+            f"A move goes as intended with probability {1 - grid.slip:g}, "
+            f"and to each {others} with {grid.slip / count:.3g}."
+        )
+    else:
+        said.append("Moves are certain.")
+    said.append("A move into a wall or the edge stays put.")
+    if grid.only_available_moves:
+        said.append("Only the moves that aim at a free cell are available.")
+    on_entry = grid.reward_on == "entry"
+    said.append(f"A move pays the reward of the cell that it {'ends in' if on_entry else 'leaves'}.")
+    for symbol, cell in grid.kinds.items():
+        if (cell.reward is not None or cell.terminal or cell.absorbing) and (cells := layout.marked(symbol)):
+            reward = grid.step_reward if cell.reward is None else cell.reward
+            fate = f"ends the episode, so its value is {0 if on_entry else reward:g}" if cell.terminal else ""
+            fate = fate or ("is never left" if cell.absorbing else "can be left again")
+            name = f"The {cell.name} cell" if cell.name else f"Cell {symbol}"
+            said.append(f"{name} ({some(cells, len(cells), 4)}) has reward {reward:+g} and {fate}.")
+            if cell.collision_reward is not None and not cell.terminal:
+                said.append(f"A collision there pays {cell.collision_reward:+g}.")
+    bump = "" if grid.collision_reward is None else f", but a collision pays {grid.collision_reward:g}"
+    return [*said, f"Elsewhere the reward is {grid.step_reward:g}{bump}."]

@@ -1,16 +1,18 @@
 """The worlds of the classic exercises. A grid's other keywords are the settings of `Grid`."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.assembly import from_transitions
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import Names
-from mdpkit.model.transitions import from_transitions
-from mdpkit.worlds.grid import MAX_CELLS, Grid
-from mdpkit.worlds.grid_toml import from_toml
+from mdpkit.model.pomdp import POMDP
+from mdpkit.model.sensor import with_sensor
+from mdpkit.model.spaces import Space
+from mdpkit.worlds.grid import MAX_CELLS, Grid, from_toml
 from mdpkit.worlds.gridworld import gridworld
 
 GRIDS = ("robot", "hazard", "drift", "walker")
@@ -43,9 +45,9 @@ def robot(*, goal: str = "open", goal_bump_costs: bool = False, **settings: Any)
 
 
 def hazard(a: float = 0.9, b: float | None = None, **settings: Any) -> MDP:
-    """A 4 x 4 grid with a bad cell. A move succeeds with chance `a`, and goes to each side with `b`."""
+    """A 4 x 4 grid with a bad cell. A move succeeds with probability `a`, and goes to each side with `b`."""
     if not 0 <= a <= 1 or (b is not None and abs(a + 2 * b - 1) > 1e-9):
-        raise ModelError(f"a is {a} and b is {b}; they must be chances with a + 2b = 1")
+        raise ModelError(f"a is {a} and b is {b}; they must be probabilities with a + 2b = 1")
     slip = round(1 - a, 15)  # so that 0.9 gives 0.1, not 0.09999999999999998
     return gridworld(shipped_grid("hazard"), **{"slip": slip, **settings})
 
@@ -73,16 +75,59 @@ def circle(*, slip: float = 0.25, discount: float | None = 0.5) -> MDP:
     transitions = [(1, action, 4, 1.0) for action in (0, 1)]
     for state in range(2, 9):
         for action, step in enumerate((1, -1)):
-            for move, chance in ((step, 1 - slip), (-step, slip)):
-                transitions.append((state, action, (state - 1 + move) % 8 + 1, chance))
-    states, actions, next_states, chances = map(np.array, zip(*transitions, strict=True))
+            for move, probability in ((step, 1 - slip), (-step, slip)):
+                transitions.append((state, action, (state - 1 + move) % 8 + 1, probability))
+    states, actions, next_states, probabilities = map(np.array, zip(*transitions, strict=True))
     return from_transitions(
-        Names(range(1, 9)),
-        Names(("clockwise", "counter-clockwise"), "action"),
+        Space(range(1, 9)),
+        Space(("clockwise", "counter-clockwise"), "action"),
         state=states - 1,
         action=actions,
         next_state=next_states - 1,
-        probability=chances,
+        probability=probabilities,
         reward=np.array([rewards.get(state, 0.0) for state in states.tolist()]),
         discount=discount,
     )
+
+
+SIDES = ("left", "right")
+
+
+def tiger(
+    *,
+    accuracy: float = 0.85,
+    listen_cost: float = 1.0,
+    prize: float = 10.0,
+    penalty: float = 100.0,
+    episodic: bool = True,
+    discount: float | None = 1.0,
+) -> POMDP:
+    """A tiger is behind one of two doors and a prize behind the other. Listening is right with `accuracy`.
+
+    Opening a door ends the episode. With `episodic=False` the tiger hides again instead, which at
+    `discount=0.95` is the usual benchmark.
+    """
+    if not 0 <= accuracy <= 1:
+        raise ModelError(f"accuracy is {accuracy}; it must be a probability from 0 to 1")
+    transitions = [(side, 0, side, 1.0, 0.0 - listen_cost) for side in range(2)]
+    for side, door, hides in product(range(2), repeat=3):
+        transitions.append((side, 1 + door, hides, 0.5, 0.0 - penalty if door == side else prize))
+    states, actions, next_states, probabilities, rewards = map(np.array, zip(*transitions, strict=True))
+    hidden = from_transitions(
+        Space(f"tiger-{side}" for side in SIDES),
+        Space(("listen", *(f"open-{side}" for side in SIDES)), "action"),
+        state=states,
+        action=actions,
+        next_state=next_states,
+        probability=probabilities,
+        reward=rewards,
+        ends=(actions > 0) & episodic,
+        discount=discount,
+    )
+
+    def hear(action: str, state: str) -> dict[str, float]:
+        right = accuracy if action == "listen" else 0.5
+        wrong = round(1 - right, 15)  # so that 0.85 gives 0.15, not 0.15000000000000002
+        return {f"hear-{side}": right if state == f"tiger-{side}" else wrong for side in SIDES}
+
+    return with_sensor(hidden, hear)

@@ -1,16 +1,17 @@
-"""The description of a grid world: a map, a legend and the rules of movement."""
+"""The description of a grid world, and its form as TOML: a map, a legend and the rules of movement."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.model.names import suggestion
 from mdpkit.model.numerals import parse_number
+from mdpkit.model.spaces import suggestion
 from mdpkit.model.validation import checked_discount, rounding_allowance
 
 # Each action's step in (x, y), where y points up. Ties go to the first.
@@ -49,7 +50,7 @@ class Grid:
     reward_on: str = "entry"  # a move pays for the cell it ends in or, with "state", the one it leaves
     step_reward: float = 0.0  # of the cells that have no reward of their own
     collision_reward: float | None = None  # paid instead by a move into a wall or the edge
-    slip: float = 0.0  # the chance that a move goes another way
+    slip: float = 0.0  # the probability that a move goes another way
     slip_to: str = "sideways"  # or "any" other direction
     only_available_moves: bool = False  # leave out the actions that aim at a wall or the edge
     start: str | None = None  # "random" or a cell's "x,y"; by default the start cells, or random if none
@@ -66,7 +67,7 @@ class Grid:
         checked_discount(self.discount)
         _check_choice(self.reward_on, ("entry", "state"), "reward_on")
         _check_choice(self.slip_to, ("sideways", "any"), "slip_to")
-        _check_chance(self.slip, "slip")
+        _check_probability(self.slip, "slip")
         if abs(self.origin) > MAX_CELLS:
             raise ModelError(f"origin is {self.origin}; it is usually 0 or 1")
         self.__dict__["legend"] = {symbol: _as_cell(symbol, cell) for symbol, cell in self.legend.items()}
@@ -87,7 +88,7 @@ class Grid:
         return {**DEFAULT_LEGEND, **self.legend}
 
     def outcomes(self, action: str) -> Mapping[str, float]:
-        """The chance that an action heads in each direction, before walls are considered."""
+        """The probability that an action heads in each direction, before walls are considered."""
         if action in self.moves:
             return self.moves[action]
         x, y = DIRECTIONS[action]
@@ -135,10 +136,10 @@ def _check_choice(value: Any, choices: Collection[str], what: str) -> None:
         raise ModelError(f"{what} is {value!r}; it must be one of {', '.join(map(repr, choices))}")
 
 
-def _check_chance(chance: float, what: str) -> float:
-    if not 0 <= chance <= 1:
-        raise ModelError(f"{what} is {chance:g}; it must be from 0 to 1")
-    return chance
+def _check_probability(probability: float, what: str) -> float:
+    if not 0 <= probability <= 1:
+        raise ModelError(f"{what} is {probability:g}; it must be from 0 to 1")
+    return probability
 
 
 def _as_cell(symbol: Any, cell: Any) -> Cell:
@@ -160,14 +161,16 @@ def _as_move(action: Any, move: Any) -> dict[str, float]:
     _check_choice(action, DIRECTIONS, "an action in moves")
     if not isinstance(move, Mapping):
         raise ModelError(f"moves.{action} is {move!r}; it must be a table such as {{ up = 0.9, left = 0.1 }}")
-    chances = {}
-    for outcome, chance in move.items():
+    probabilities = {}
+    for outcome, probability in move.items():
         _check_choice(outcome, OUTCOMES, f"a direction in moves.{action}")
         what = f"moves.{action}.{outcome}"
-        chances[outcome] = _check_chance(_as_number(chance, what), what)
-    if abs(sum(chances.values()) - 1) > rounding_allowance(len(chances)):
-        raise ModelError(f"the chances in moves.{action} sum to {sum(chances.values()):.10g}, not 1")
-    return chances
+        probabilities[outcome] = _check_probability(_as_number(probability, what), what)
+    if abs(sum(probabilities.values()) - 1) > rounding_allowance(len(probabilities)):
+        raise ModelError(
+            f"the probabilities in moves.{action} sum to {sum(probabilities.values()):.10g}, not 1"
+        )
+    return probabilities
 
 
 def _tidy_map(text: str, kinds: Collection[str]) -> str:
@@ -204,3 +207,74 @@ DEFAULT_LEGEND = {
     "S": Cell(name="start", start=True),
     "G": Cell(name="goal", terminal=True, reward=1.0),
 }
+
+
+SLIPS = {
+    "[\u201c\u201d\u2018\u2019]": "use straight quotation marks",
+    "\N{NO-BREAK SPACE}": "retype the no-break space in it",
+    r"\\": "write a backslash twice",
+    r"\b(True|False|TRUE|FALSE)\b": "write true and false in small letters",
+    r"=\s*([\u2212\u2013.]|-?[\d.]+(%|/|,\d))": 'write numbers as -0.25, or in quotes: "25%", "1/4"',
+    r"^[^\w\s\"'\[] *=": "put quotation marks around the symbol",
+    r"^\w+ *= *[A-Za-z]": "put quotation marks around text",
+}
+
+
+def from_toml(text: str, **overrides: Any) -> Grid:
+    """The grid that TOML text describes, with some settings replaced."""
+    import tomllib
+
+    try:
+        settings = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"this is not valid TOML: {error}{_culprit(text, str(error))}") from None
+    check_keys(settings, Grid)
+    if "map" not in settings:
+        raise ModelError('a grid needs `map = """..."""`, above any [table]')
+    return Grid(**settings).changed(**overrides) if overrides else Grid(**settings)
+
+
+def _culprit(text: str, message: str) -> str:
+    """The line that the parser's message points to, and a remedy for the usual slips."""
+    if not (number := re.search(r"at line (\d+)", message)):
+        return ""
+    line = text.split("\n")[int(number[1]) - 1].strip()[:120]
+    remedy = next((remedy for pattern, remedy in SLIPS.items() if re.search(pattern, line)), None)
+    return f": {line!r}" + (f"; {remedy}" if remedy else "")
+
+
+def to_toml(grid: Grid) -> str:
+    """TOML that `from_toml` reads back as the same grid. Settings at their defaults are left out."""
+    settings = _given(grid)
+    rows = _escaped(settings.pop("map"))
+    tables = {name: settings.pop(name) for name in ("legend", "moves")}
+    lines = [*(f"{key} = {_value(value)}" for key, value in settings.items()), f'map = """\n{rows}\n"""']
+    for name, table in tables.items():
+        if table:
+            lines += ["", f"[{name}]", *map(_entry, table.items())]
+    return "\n".join(lines) + "\n"
+
+
+def _given(settings: Grid | Cell) -> dict[str, Any]:
+    values = ((setting, getattr(settings, setting.name)) for setting in fields(settings))
+    return {setting.name: value for setting, value in values if value != setting.default}
+
+
+def _entry(item: tuple[str, Any]) -> str:
+    key, value = item
+    return f"{key if key.isascii() and key.isidentifier() else _value(key)} = {_value(value)}"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Cell):
+        value = _given(value)
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(map(_entry, value.items())) + " }" if value else "{}"
+    if isinstance(value, str):
+        letters = (letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in _escaped(value))
+        return f'"{"".join(letters)}"'
+    return str(value).lower()
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"')

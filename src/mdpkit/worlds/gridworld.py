@@ -1,7 +1,7 @@
 """Turn a grid's description into a model.
 
 Which transitions a cell has depends only on its *pattern*: the sides on which it is blocked, or that
-it is absorbing or terminal. So the chances are worked out once for each pattern, the model's arrays
+it is absorbing or terminal. So the probabilities are worked out once for each pattern, the model's arrays
 are allocated at their final size, and one pass fills them.
 """
 
@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
+from mdpkit.model.arrays import Floats, Indices, Integers
 from mdpkit.model.mdp import MDP, NO_ACTION
-from mdpkit.model.names import Names
 from mdpkit.model.parsing import start_distribution
-from mdpkit.model.types import Floats, Indices, Integers
-from mdpkit.worlds.grid import DIRECTIONS, OUTCOMES, Grid, check_keys
-from mdpkit.worlds.grid_toml import from_toml
-from mdpkit.worlds.layout import CellNames, Layout
+from mdpkit.model.spaces import Space
+from mdpkit.worlds.grid import DIRECTIONS, OUTCOMES, Grid, check_keys, from_toml
+from mdpkit.worlds.layout import GridSpace, Layout
 
 ACTIONS = len(DIRECTIONS)
 STAY, COLLIDE = ACTIONS, ACTIONS + 1  # the outcomes that follow the four directions
@@ -32,7 +31,7 @@ class _Rules(NamedTuple):
 
     first_outcome: Integers
     outcomes: Integers
-    chances: Floats
+    probabilities: Floats
     offsets: Integers  # by outcome, how far it moves in the flattened image
     cell_rewards: Floats
     collision_rewards: Floats  # NaN where a collision is paid like any other move
@@ -74,7 +73,7 @@ def build(grid: Grid) -> MDP:
     layout = Layout(grid)
     if not len(layout.cells):
         raise ModelError("the map is all wall")
-    rules, places, names = _rules(layout), _places(layout), CellNames(layout)
+    rules, places, names = _rules(layout), _places(layout), GridSpace(layout)
 
     lengths = np.diff(rules.first_outcome).reshape(-1, ACTIONS)
     first_pair = _running_total(np.maximum(np.count_nonzero(lengths, axis=1), 1), places.patterns)
@@ -95,7 +94,7 @@ def build(grid: Grid) -> MDP:
     stored = {name: array for name, array in arrays._asdict().items() if name != "transition_rewards"}
     return MDP(
         states=names,
-        actions=Names(DIRECTIONS, "action"),
+        actions=Space(DIRECTIONS, "action"),
         transition_rewards=arrays.transition_rewards if len(arrays.transition_rewards) else None,
         discount=grid.discount,
         given_start=_start(layout, names),
@@ -107,20 +106,20 @@ def build(grid: Grid) -> MDP:
 def _rules(layout: Layout) -> _Rules:
     grid = layout.grid
     moves = np.array([[grid.outcomes(action).get(name, 0.0) for name in OUTCOMES] for action in DIRECTIONS])
-    chances = np.zeros((TERMINAL + 1, ACTIONS, COLLIDE + 1))
+    probabilities = np.zeros((TERMINAL + 1, ACTIONS, COLLIDE + 1))
     for pattern in range(ABSORBING):
         blocked = [side for side in range(ACTIONS) if pattern >> side & 1]
-        chances[pattern, :, :COLLIDE] = moves
-        chances[pattern, :, COLLIDE] = moves[:, blocked].sum(axis=1)
-        chances[pattern][:, blocked] = 0
+        probabilities[pattern, :, :COLLIDE] = moves
+        probabilities[pattern, :, COLLIDE] = moves[:, blocked].sum(axis=1)
+        probabilities[pattern][:, blocked] = 0
         if grid.only_available_moves and len(blocked) < ACTIONS:  # a walled-in cell keeps its actions
-            chances[pattern, blocked] = 0
-    chances[ABSORBING, :, STAY] = 1
-    rows = chances.reshape(-1, COLLIDE + 1)
+            probabilities[pattern, blocked] = 0
+    probabilities[ABSORBING, :, STAY] = 1
+    rows = probabilities.reshape(-1, COLLIDE + 1)
     return _Rules(
         first_outcome=np.concatenate(([0], np.count_nonzero(rows, axis=1).cumsum())),
         outcomes=np.ascontiguousarray(rows.nonzero()[1]),
-        chances=rows[rows > 0],
+        probabilities=rows[rows > 0],
         offsets=np.array([x - y * layout.shape[1] for x, y in layout.directions] + [0, 0]),
         cell_rewards=np.array([_first(cell.reward, grid.step_reward) for cell in layout.legend]),
         collision_rewards=np.array(
@@ -179,27 +178,27 @@ def _fill(low: int, high: int, rules: _Rules, places: _Places, first_entry: Indi
                 continue
             mean, total, reward, agree = 0.0, 0.0, 0.0, True
             for item in range(begin, end):
-                outcome, chance, previous = rules.outcomes[item], rules.chances[item], reward
+                outcome, probability, previous = rules.outcomes[item], rules.probabilities[item], reward
                 target = cell + rules.offsets[outcome]
                 reward = rules.cell_rewards[places.kinds[target] if rules.on_entry else kind]
                 if outcome == COLLIDE and not math.isnan(rules.collision_rewards[kind]):
                     reward = rules.collision_rewards[kind]
-                out.next_states[entry], out.probabilities[entry] = places.states[target], chance
+                out.next_states[entry], out.probabilities[entry] = places.states[target], probability
                 if reward != 0 and len(out.transition_rewards):  # zeros never written take no memory
                     out.transition_rewards[entry] = reward
-                mean, total, entry = mean + chance * reward, total + chance, entry + 1
+                mean, total, entry = mean + probability * reward, total + probability, entry + 1
                 agree &= item == begin or reward == previous
             out.pair_actions[pair], out.rewards[pair] = action, reward if agree else mean / total
             out.first_transition[pair + 1] = entry
             pair += 1
 
 
-def _start(layout: Layout, names: CellNames) -> Floats | None:
+def _start(layout: Layout, names: GridSpace) -> Floats | None:
     if layout.grid.start is not None:
         return None if layout.grid.start == "random" else start_distribution(layout.grid.start, names)
     marked = np.array([cell.start for cell in layout.legend])[layout.kinds[~layout.walls]]
     if not marked.any():
         return None
-    chances = np.zeros(len(names))
-    chances[marked] = 1 / np.count_nonzero(marked)
-    return chances
+    probabilities = np.zeros(len(names))
+    probabilities[marked] = 1 / np.count_nonzero(marked)
+    return probabilities

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mdpkit.errors import ModelError
-from mdpkit.model.names import Names
-from mdpkit.model.types import Flags, Indices, read_only
+from mdpkit.model.arrays import Flags, Indices, read_only
+from mdpkit.model.spaces import Space
 from mdpkit.worlds.grid import DIRECTIONS, Cell, Grid
 
 
@@ -75,7 +75,7 @@ class Layout:
     def marked(self, symbol: str) -> list[str]:
         """The names of the states that the map shows with this symbol."""
         shown = np.array(self.symbols)[self.kinds] == symbol
-        return [CellNames(self)[state] for state in np.flatnonzero(shown[~self.walls]).tolist()]
+        return [GridSpace(self)[state] for state in np.flatnonzero(shown[~self.walls]).tolist()]
 
     def coordinates(self, cell: int) -> tuple[int, int]:
         """The x and y of a place in the flattened image."""
@@ -90,7 +90,7 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CellNames(Names):
+class GridSpace(Space):
     """The names "x,y" of a grid's states, made when asked for. Look-ups also take (x, y)."""
 
     layout: Layout

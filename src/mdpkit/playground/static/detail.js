@@ -36,7 +36,7 @@ export function showDetail(element, detail, { name, source }) {
         detail.actions.map((action) => backup(action, detail.discount)),
       ),
     detail.actions &&
-      html("p", { class: "note" }, "Each line is chance × (reward + discount × utility of the next state)."),
+      html("p", { class: "note" }, "Each line is probability × (reward + discount × utility of the next state)."),
     detail.updates &&
       html(
         "div",

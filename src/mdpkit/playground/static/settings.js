@@ -124,7 +124,7 @@ export class Settings {
     this.movesNote = html(
       "p",
       { class: "note" },
-      "Some of this world's moves have chances of their own, which slip does not change.",
+      "Some of this world's moves have probabilities of their own, which slip does not change.",
     );
     const section = ([title, names, more]) =>
       html(

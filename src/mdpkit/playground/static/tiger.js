@@ -175,14 +175,14 @@ function valueBars({ world, q, vectors = [] }) {
 }
 
 function alphaChart({ world, vectors, belief }, width) {
-  const valueAt = (vector, chance) => (1 - chance) * vector[0] + chance * vector[1];
-  const bestAt = (chance) =>
+  const valueAt = (vector, probability) => (1 - probability) * vector[0] + probability * vector[1];
+  const bestAt = (probability) =>
     vectors.reduce((one, other) =>
-      valueAt(other[1], chance) > valueAt(one[1], chance) !== world.minimize ? other : one,
+      valueAt(other[1], probability) > valueAt(one[1], probability) !== world.minimize ? other : one,
     );
   const surface = Array.from({ length: 401 }, (_, at) => [at / 400, bestAt(at / 400)]);
   // The best values are what matters, so the steep ends of the other vectors run off the picture.
-  const heights = surface.map(([chance, [, vector]]) => valueAt(vector, chance));
+  const heights = surface.map(([probability, [, vector]]) => valueAt(vector, probability));
   const [low, high] = [Math.min(...heights), Math.max(...heights)];
   const room = (high - low || 1) * 0.7;
   const y = world.minimize ? linear(low, high + room) : linear(low - room, high);
@@ -199,7 +199,7 @@ function alphaChart({ world, vectors, belief }, width) {
       const [action, vector] = entry;
       const onTop = surface
         .filter(([, best], at) => best === entry || surface[at + 1]?.[1] === entry)
-        .map(([chance]) => place(chance, valueAt(bestAt(chance)[1], chance)));
+        .map(([probability]) => place(probability, valueAt(bestAt(probability)[1], probability)));
       return [
         polyline([place(0, vector[0]), place(1, vector[1])], `line thin ${series(action)}`),
         polyline(onTop, `line thick ${series(action)}`),

@@ -35,15 +35,15 @@ const BUTTONS = {
     { title: "+10,000", unit: "episode", amount: 10_000, hint: "Run 10,000 episodes" },
   ],
   plan: [
-    { title: "One state", unit: "state", amount: 1, key: "s", for: /value|in-place|q|sweeps|modified/ },
-    { title: "Sweep", unit: "sweep", amount: 1, key: "e", for: /value|in-place|q|sweeps|modified/ },
+    { title: "One state", unit: "state", amount: 1, key: "s", for: /^(value|q|modified)|sweeps/ },
+    { title: "Sweep", unit: "sweep", amount: 1, key: "e", for: /^(value|q|modified)|sweeps/ },
     {
       title: "Evaluate",
       unit: "phase",
       amount: 1,
       key: "v",
       when: (coming) => coming !== "improve",
-      for: /policy|modified/,
+      for: /policy/,
     },
     {
       title: "Improve",
@@ -51,7 +51,7 @@ const BUTTONS = {
       amount: 1,
       key: "i",
       when: (coming) => coming === "improve",
-      for: /policy|modified/,
+      for: /policy/,
     },
     { title: "Solve", unit: "sweep", amount: 1_000_000, hint: "Run until it stops" },
   ],

@@ -9,17 +9,14 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
-from mdpkit.formats.decoding import FilePath
-from mdpkit.formats.sources import suffix_of
-from mdpkit.learning.run import Run
-from mdpkit.planning.driver import check_positive
+from mdpkit.formats.disk import FilePath, replacing, suffix_of
+from mdpkit.learning.results import Run
+from mdpkit.model.checks import check_count, check_positive
 from mdpkit.planning.history import checked_steps
-from mdpkit.planning.settings import check_count
 from mdpkit.views.plot import canvas, maps, style
 from mdpkit.views.plot.subjects import has_policy, model_of
 
-MOST_FRAMES = 500
+MAX_FRAMES = 500
 LAST_FRAME_SECONDS = 2.0
 
 
@@ -30,7 +27,7 @@ def animate(source: Run | Iterable[Any], path: FilePath, *, frames: int = 40, fp
     """
     if suffix_of(path) != ".gif":
         raise ModelError(f"an animation is a GIF, so the name {path} must end in .gif")
-    check_count(frames, "frames", least=2, most=MOST_FRAMES)
+    check_count(frames, "frames", least=2, most=MAX_FRAMES)
     check_positive(fps, "fps")
     moments = _thinned(source.moments() if isinstance(source, Run) else checked_steps(source), frames)
     model = model_of(moments[0])

@@ -21,9 +21,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import Affine2D
 
 from mdpkit.errors import ModelError
-from mdpkit.model.mdp import MDP
-from mdpkit.model.names import suggestion
-from mdpkit.model.types import Floats, Integers
+from mdpkit.model.arrays import Floats, Integers
+from mdpkit.model.mdp import Specification
+from mdpkit.model.spaces import suggestion
 from mdpkit.views.plot import style
 from mdpkit.views.plot.subjects import DETAILED, positions
 
@@ -40,7 +40,7 @@ ROLES: dict[str, tuple[str, Any, str]] = {  # colour, outline and marker
 }
 
 
-def size_for(model: MDP) -> tuple[float, float]:
+def size_for(model: Specification) -> tuple[float, float]:
     """Inches for one panel that shows a number for each state."""
     if model.layout is None:
         return 6.4, 1.3 + 0.27 * len(model.states) if len(model.states) <= style.LISTED else 4.0
@@ -49,7 +49,7 @@ def size_for(model: MDP) -> tuple[float, float]:
     return max(columns * cell, 2.6) + 1.7, max(rows * cell, 1.0) + 1.3
 
 
-def backdrop(model: MDP, ax: Axes | None, *, only_terminals: bool = False) -> Axes:
+def backdrop(model: Specification, ax: Axes | None, *, only_terminals: bool = False) -> Axes:
     """Axes in the grid's own x and y, on which whatever is left uncovered shows as wall."""
     if model.layout is None:
         raise ModelError("this picture needs a grid world; for other models try plot.values or plot.graph")
@@ -74,21 +74,21 @@ def backdrop(model: MDP, ax: Axes | None, *, only_terminals: bool = False) -> Ax
     return ax
 
 
-def cover(ax: Axes, model: MDP, by_state: Floats, **options: Any) -> None:
+def cover(ax: Axes, model: Specification, by_state: Floats, **options: Any) -> None:
     """Colour the free cells."""
     smooth = "antialiased" if max(model.layout.shape) > 400 else "nearest"
     image = model.layout.image(by_state)
     ax.imshow(image, extent=_extent(model), origin="upper", aspect="equal", interpolation=smooth, **options)
 
 
-def paint(ax: Axes, model: MDP, by_state: Floats, colours: ScalarMappable) -> None:
+def paint(ax: Axes, model: Specification, by_state: Floats, colours: ScalarMappable) -> None:
     """Replace the blank floor with colours, unless it must show through where a number is missing."""
     if np.isfinite(by_state).all():
         ax.images[0].remove()
     cover(ax, model, by_state, cmap=colours.cmap, norm=colours.norm, zorder=1)
 
 
-def tag_endings(ax: Axes, model: MDP, inks: Sequence[str]) -> None:
+def tag_endings(ax: Axes, model: Specification, inks: Sequence[str]) -> None:
     """Write under a terminal cell's number what entering it pays, since a goal and a pit are both worth 0."""
     if model.layout.grid.reward_on == "entry":
         for _, _, states, tag in _special_cells(model, only_terminals=True):
@@ -97,7 +97,7 @@ def tag_endings(ax: Axes, model: MDP, inks: Sequence[str]) -> None:
                 ax.add_artist(Labels(x, y - 0.27, [tag] * len(x), [inks[state] for state in states], 0.4))
 
 
-def add_key(ax: Axes, model: MDP, only_terminals: bool = False) -> None:
+def add_key(ax: Axes, model: Specification, only_terminals: bool = False) -> None:
     handles: list[Artist] = []
     if model.layout.walls.any():
         hatch = "/////" if max(model.layout.shape) <= DETAILED else None
@@ -116,12 +116,12 @@ def add_key(ax: Axes, model: MDP, only_terminals: bool = False) -> None:
     )
 
 
-def _extent(model: MDP) -> tuple[float, float, float, float]:
+def _extent(model: Specification) -> tuple[float, float, float, float]:
     (rows, columns), low = model.layout.shape, model.layout.grid.origin - 0.5
     return low, low + columns, low, low + rows
 
 
-def _special_cells(model: MDP, only_terminals: bool) -> list[tuple[str, str, Integers, str]]:
+def _special_cells(model: Specification, only_terminals: bool) -> list[tuple[str, str, Integers, str]]:
     """The label, role, states and reward of each kind of cell that stands out."""
     layout, found = model.layout, []
     kinds = layout.kinds[~layout.walls]
@@ -137,7 +137,7 @@ def _special_cells(model: MDP, only_terminals: bool) -> list[tuple[str, str, Int
     return [kind for kind in found if kind[1] == "terminal" or not only_terminals]
 
 
-def _mark(ax: Axes, model: MDP, role: str, states: Integers, tag: str) -> None:
+def _mark(ax: Axes, model: Specification, role: str, states: Integers, tag: str) -> None:
     (colour, outline, marker), across = ROLES[role], max(model.layout.shape)
     x, y = positions(model, states)
     look: dict[str, Any] = {"zorder": 4, "linewidths": 1.8, "clip_on": False, "in_layout": False}
@@ -243,17 +243,17 @@ class Blocks(NamedTuple):
     of_state: Integers
 
     @staticmethod
-    def of(model: MDP) -> "Blocks":
+    def of(model: Specification) -> "Blocks":
         across, origin = max(model.layout.shape), model.layout.grid.origin
         side = 1 if across <= DETAILED else math.ceil(across / 40)
         column, row = ((along - origin) // side for along in positions(model))
         corners = np.column_stack(np.divmod(np.arange((column.max() + 1) * across), across))
         return Blocks(side, corners * side + (side - 1) / 2 + origin, column * across + row)
 
-    def totals(self, model: MDP, by_pair: Any) -> Floats:
+    def totals(self, model: Specification, by_pair: Any) -> Floats:
         """Sums by block and action."""
-        live, actions = model.pair_actions >= 0, len(model.actions)
-        bins = self.of_state[model.pair_states] * actions + model.pair_actions * live
+        live, actions = model.pairs.pair_actions >= 0, len(model.actions)
+        bins = self.of_state[model.pairs.pair_states] * actions + model.pairs.pair_actions * live
         sums = np.bincount(bins, np.where(live, by_pair, 0.0), len(self.centres) * actions)
         return np.asarray(sums, np.float64).reshape(-1, actions)
 

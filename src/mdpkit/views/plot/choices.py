@@ -9,8 +9,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import Colormap
 
 from mdpkit.errors import ModelError
-from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Flags, Floats
+from mdpkit.model.arrays import Flags, Floats
+from mdpkit.model.mdp import StateActionPairs
 from mdpkit.model.validation import as_floats
 from mdpkit.views.plot import canvas, style
 from mdpkit.views.plot.subjects import chosen_pairs, model_of, positions, source_of, state_columns, value_word
@@ -25,7 +25,7 @@ WEDGE = [(0, 0), (0.5, 0.5), (0.5, -0.5)]
 
 def policy(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
     """An arrow for the action in each cell, and one for each that ties with it. It can overlay `values`."""
-    model, chosen = model_of(subject), chosen_pairs(subject, policy)
+    model, chosen = model_of(subject).pairs, chosen_pairs(subject, policy)
     if model.layout is not None:
         ax = canvas.backdrop(model, ax)
         arrows(ax, model, chosen)
@@ -38,7 +38,7 @@ def policy(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def arrows(ax: Axes, model: MDP, chosen: Flags) -> None:
+def arrows(ax: Axes, model: StateActionPairs, chosen: Flags) -> None:
     blocks = canvas.Blocks.of(model)
     votes = blocks.totals(model, chosen)
     shown = (votes > 0) & (votes == votes.max(axis=1, keepdims=True))
@@ -67,7 +67,7 @@ def q_values(
     digits: int = 3,
 ) -> Axes:
     """A wedge for each action of each cell, or a table if it is no grid. The best actions are marked."""
-    model = model_of(subject)
+    model = model_of(subject).pairs
     by_pair, live = _pair_values(subject, q), model.pair_actions >= 0
     label = label or f"Q-{value_word(model)}"
     shades = canvas.colour_scale(by_pair[live], "linear", limits, colours)
@@ -80,7 +80,7 @@ def q_values(
     return ax
 
 
-def names_of(model: MDP, chosen: Flags) -> list[str]:
+def names_of(model: StateActionPairs, chosen: Flags) -> list[str]:
     """Each state's chosen actions, as text."""
     names: list[list[str]] = [[] for _ in range(len(model.states))]
     for state, action in zip(model.pair_states[chosen].tolist(), model.pair_actions[chosen], strict=True):
@@ -88,7 +88,7 @@ def names_of(model: MDP, chosen: Flags) -> list[str]:
     return [" | ".join(listed) for listed in names]
 
 
-def _fills(ax: Axes, model: MDP, blocks: canvas.Blocks) -> Any:
+def _fills(ax: Axes, model: StateActionPairs, blocks: canvas.Blocks) -> Any:
     """For each block, a colour that shows on what is already there."""
     image: Any = max((image for image in ax.images if image.zorder <= 1), key=lambda image: image.zorder)
     cells = np.zeros(len(blocks.centres), np.intp)
@@ -97,9 +97,9 @@ def _fills(ax: Axes, model: MDP, blocks: canvas.Blocks) -> Any:
 
 
 def _pair_values(subject: Any, q: Any) -> Floats:
-    model = model_of(subject)
+    model = model_of(subject).pairs
     subject, q = source_of(subject, q)
-    if q is None and model_of(subject) is model and getattr(subject, "pair_values", None) is not None:
+    if q is None and model_of(subject).pairs is model and getattr(subject, "pair_values", None) is not None:
         return subject.pair_values  # type: ignore[no-any-return]
     if q is None and (q := getattr(subject, "q", None)) is None:
         raise ModelError(f"this {type(subject).__name__} has no Q-values; give a solution, or a table too")
@@ -109,7 +109,7 @@ def _pair_values(subject: Any, q: Any) -> Floats:
     return table[model.pair_states, model.pair_actions]
 
 
-def _wedges(model: MDP, by_pair: Floats, ax: Axes | None, shades: Any, digits: int) -> Axes:
+def _wedges(model: StateActionPairs, by_pair: Floats, ax: Axes | None, shades: Any, digits: int) -> Axes:
     numbered = digits > 0 and max(model.layout.shape) <= canvas.NUMBERED // 2
     ax, blocks = canvas.backdrop(model, ax, only_terminals=numbered), canvas.Blocks.of(model)
     counts = blocks.totals(model, 1.0)
@@ -132,7 +132,7 @@ def _wedges(model: MDP, by_pair: Floats, ax: Axes | None, shades: Any, digits: i
     return ax
 
 
-def _table(model: MDP, by_pair: Floats, ax: Axes | None, shades: Any, digits: int) -> Axes:
+def _table(model: StateActionPairs, by_pair: Floats, ax: Axes | None, shades: Any, digits: int) -> Axes:
     if len(model.states) * len(model.actions) > 10**8:
         raise ModelError("there are too many states and actions for a table of Q-values; try plot.values")
     ax = style.axes(ax, canvas.size_for(model))
@@ -153,14 +153,14 @@ def _table(model: MDP, by_pair: Floats, ax: Axes | None, shades: Any, digits: in
     return ax
 
 
-def _best(model: MDP, table: Floats, present: Flags) -> Flags:
+def _best(model: StateActionPairs, table: Floats, present: Flags) -> Flags:
     """The entries that lead their row, to within rounding."""
     gains = np.where(present, model.sign * table, -np.inf)
     best: Flags = present & np.isclose(gains, gains.max(axis=1, keepdims=True), rtol=1e-12, atol=0)
     return best
 
 
-def _name_table(ax: Axes, model: MDP) -> None:
+def _name_table(ax: Axes, model: StateActionPairs) -> None:
     ax.set(xlim=(-0.5, len(model.actions) - 0.5), ylim=(len(model.states) - 0.5, -0.5))
     style.name_ticks(ax.xaxis, model.actions)
     style.name_ticks(ax.yaxis, model.states)
@@ -168,7 +168,7 @@ def _name_table(ax: Axes, model: MDP) -> None:
         ax.tick_params("x", labelrotation=90)
 
 
-def _placed(shape: Any, model: MDP, blocks: canvas.Blocks, where: Flags) -> Any:
+def _placed(shape: Any, model: StateActionPairs, blocks: canvas.Blocks, where: Flags) -> Any:
     """The shape's corners, turned to each marked action and moved to its block."""
     places, actions = where.nonzero()
     turns = np.array([complex(*step) for step in model.layout.directions])

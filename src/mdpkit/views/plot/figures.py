@@ -10,11 +10,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.atomic import replacing
-from mdpkit.formats.decoding import FilePath
-from mdpkit.formats.sources import suffix_of
+from mdpkit.formats.disk import FilePath, replacing, suffix_of
 from mdpkit.learning.comparison import Comparison
-from mdpkit.learning.run import Run
+from mdpkit.learning.results import Run
 from mdpkit.planning.history import History
 from mdpkit.views.plot import canvas, episodes, hidden, lines, maps, network
 from mdpkit.views.plot.animation import animate

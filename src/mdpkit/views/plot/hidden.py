@@ -20,26 +20,31 @@ def beliefs(model: Any, beliefs: Any, *, ax: Axes | None = None, observations: S
 
     The `observations` that led to each belief after the first are written under the steps.
     """
-    states, chances = model_of(model).states, as_floats(beliefs, "the beliefs")
-    if chances.ndim != 2 or chances.shape[1] != len(states) or not len(chances):
+    states, probabilities = model_of(model).states, as_floats(beliefs, "the beliefs")
+    if probabilities.ndim != 2 or probabilities.shape[1] != len(states) or not len(probabilities):
         raise ModelError(
-            f"the beliefs have shape {chances.shape}; give a row for each step, of {len(states):,} chances"
+            f"the beliefs have shape {probabilities.shape}; give a row for each step, of {len(states):,} probabilities"
         )
-    steps = np.arange(len(chances))
+    steps = np.arange(len(probabilities))
     if len(observations) not in (0, len(steps) - 1):
         raise ModelError(f"{len(steps)} beliefs need {len(steps) - 1} observations, not {len(observations)}")
     if len(states) <= len(style.COLOURS):
-        ax = lines.curves(steps, dict(zip(map(str, states), chances.T, strict=True)), "step", "belief", ax=ax)
+        ax = lines.curves(
+            steps, dict(zip(map(str, states), probabilities.T, strict=True)), "step", "belief", ax=ax
+        )
         ax.set_ylim(-0.03, 1.03)
     else:
-        ax, shades = style.axes(ax), canvas.colour_scale(chances, "linear", (0, chances.max()), "magma")
-        ax.imshow(chances.T, cmap=shades.cmap, norm=shades.norm, aspect="auto", interpolation="nearest")
+        ax, shades = (
+            style.axes(ax),
+            canvas.colour_scale(probabilities, "linear", (0, probabilities.max()), "magma"),
+        )
+        ax.imshow(probabilities.T, cmap=shades.cmap, norm=shades.norm, aspect="auto", interpolation="nearest")
         ax.set(xlabel="step", ylabel="state")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         style.name_ticks(ax.yaxis, states)
         canvas.colour_bar(ax, shades, "belief")
         by_row = {"step": steps.repeat(len(states)), "state": lambda: list(states) * len(steps)}
-        style.record(ax, by_row | {"belief": chances.ravel()})
+        style.record(ax, by_row | {"belief": probabilities.ravel()})
     if 0 < len(observations) <= style.LISTED:
         texts = [f"{style.literal(seen, 14)}  {step}" for step, seen in enumerate(observations, 1)]
         ax.set_xticks(steps, ["0", *texts], rotation=90, fontsize=style.SMALL)

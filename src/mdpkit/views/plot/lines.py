@@ -9,11 +9,11 @@ from matplotlib.ticker import MaxNLocator
 
 from mdpkit.errors import ModelError
 from mdpkit.learning.comparison import METRICS, Comparison
-from mdpkit.learning.run import Run
-from mdpkit.learning.scoring import Judge
+from mdpkit.learning.results import Run
+from mdpkit.learning.scoring import Scorer
+from mdpkit.model.checks import check_count
 from mdpkit.model.validation import as_floats
 from mdpkit.planning.history import History, checked_steps, history
-from mdpkit.planning.settings import check_count
 from mdpkit.views.plot import style
 
 POINTS = 100  # that a learning curve is averaged down to
@@ -205,12 +205,12 @@ def _log_scale(ax: Axes) -> None:
 class _ExactValue:
     """Scores steps, and evaluates a policy only when it has changed."""
 
-    judge: Judge | None = None
+    scorer: Scorer | None = None
     policy: Any = None
     worth = np.nan
 
     def __call__(self, step: Any) -> float:
-        self.judge = self.judge or Judge(step.model, None, None)
+        self.scorer = self.scorer or Scorer(step.model, None, None)
         if not np.array_equal(step.policy, self.policy):
-            self.policy, self.worth = step.policy, self.judge.worth(step.policy)
+            self.policy, self.worth = step.policy, self.scorer.worth(step.policy)
         return self.worth

@@ -8,8 +8,8 @@ from matplotlib.colors import Colormap
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
-from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Floats
+from mdpkit.model.arrays import Floats
+from mdpkit.model.mdp import Specification
 from mdpkit.views.plot import canvas, choices, style
 from mdpkit.views.plot.subjects import (
     by_state,
@@ -59,7 +59,9 @@ def values(
     label, shades = label or value_word(model), canvas.colour_scale(numbers, scale, limits, colours)
     chosen = None if policy is False else chosen_pairs(subject, None if policy is True else policy)
     if model.layout is None:
-        notes = None if chosen is None or len(numbers) > style.LISTED else choices.names_of(model, chosen)
+        notes = (
+            None if chosen is None or len(numbers) > style.LISTED else choices.names_of(model.pairs, chosen)
+        )
         ax = _bars(model, numbers, ax, label, notes)
         if limits is not None:
             (ax.set_xlim if len(numbers) <= style.LISTED else ax.set_ylim)(*shades.get_clim())
@@ -78,7 +80,7 @@ def values(
         canvas.tag_endings(ax, model, inks)
     style.record(ax, state_columns(model) | {label: numbers})
     if chosen is not None:
-        choices.arrows(ax, model, chosen)
+        choices.arrows(ax, model.pairs, chosen)
     return ax
 
 
@@ -111,7 +113,9 @@ def visits(subject: Any, counts: Any = None, *, ax: Axes | None = None, **option
     return values(subject, counts, ax=ax, **look | options)
 
 
-def _bars(model: MDP, numbers: Floats, ax: Axes | None, label: str, notes: list[str] | None) -> Axes:
+def _bars(
+    model: Specification, numbers: Floats, ax: Axes | None, label: str, notes: list[str] | None
+) -> Axes:
     places = np.arange(len(numbers))
     if len(numbers) > style.LISTED:
         ax = style.chart(ax, "state", label)

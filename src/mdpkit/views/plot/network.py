@@ -10,30 +10,30 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 
 from mdpkit.errors import ModelError
+from mdpkit.model.arrays import Flags
 from mdpkit.model.mdp import MDP
-from mdpkit.model.types import Flags
 from mdpkit.views.plot import canvas, style
 from mdpkit.views.plot.subjects import chosen_pairs, has_policy, model_of
 
-MOST_STATES, MOST_ARROWS, LABELLED_ARROWS = 30, 400, 60
+MAX_STATES, MAX_ARROWS, LABELLED_ARROWS = 30, 400, 60
 SIZE = 6.4, 6.4
 
 
 def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
-    """A model's transitions, coloured by action and labelled with their chances.
+    """A model's transitions, coloured by action and labelled with their probabilities.
 
-    Rewards are shown in the states if they belong to them, and otherwise after each chance.
+    Rewards are shown in the states if they belong to them, and otherwise after each probability.
     With a solution or a `policy` only the actions taken are drawn, and a solution's values are shown.
     A terminal state has a double ring, and an arrow that ends the episode has a bar for its head.
     """
-    model = model_of(subject)
+    model = model_of(subject).stored()
     count = len(model.states)
-    if count > MOST_STATES:
-        raise ModelError(f"a graph shows at most {MOST_STATES} states, not {count:,}; try plot.values")
+    if count > MAX_STATES:
+        raise ModelError(f"a graph shows at most {MAX_STATES} states, not {count:,}; try plot.values")
     is_given = policy is not None or has_policy(subject)
     edges = _edges(model, chosen_pairs(subject, policy) if is_given else model.pair_actions >= 0)
-    if len(edges) > MOST_ARROWS:
-        raise ModelError(f"a graph shows at most {MOST_ARROWS} arrows, not {len(edges):,}; try plot.values")
+    if len(edges) > MAX_ARROWS:
+        raise ModelError(f"a graph shows at most {MAX_ARROWS} arrows, not {len(edges):,}; try plot.values")
     ax = style.axes(ax, SIZE)
     places = 1j * np.exp(-2j * np.pi * np.arange(count) / count)
     radius = min(0.24, 1.3 / count)
@@ -49,19 +49,22 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
     _draw_states(ax, model, places, radius, notes)
     linked = {(state, target) for state, _, target, _ in edges}
     lanes: defaultdict[tuple[int, int], int] = defaultdict(int)
-    for (state, action, target, ends), (chance, earned) in edges.items():
+    for (state, action, target, ends), (probability, earned) in edges.items():
         lane = lanes[state, target] = lanes[state, target] + 1
         # An arrow with none coming back keeps to the inside of the ring, where there is room.
         inward = (target, state) not in linked and (target - state) % count < count / 2
         curve = _curve(places[state], places[target], radius, lane, -1 if inward else 1)
         corners = np.column_stack((curve.real, curve.imag))
         head = "|-|,widthA=0,widthB=0.35" if ends else "-|>"
-        look: dict[str, Any] = style.line_style(action) | {"linestyle": "-", "linewidth": 0.6 + 1.3 * chance}
+        look: dict[str, Any] = style.line_style(action) | {
+            "linestyle": "-",
+            "linewidth": 0.6 + 1.3 * probability,
+        }
         ax.add_artist(FancyArrowPatch(path=Path(corners), arrowstyle=head, mutation_scale=11, **look))
         if len(edges) <= LABELLED_ARROWS:
             x, y = corners[len(corners) // 2 if state == target else len(corners) * (5 + lane % 2 * 2) // 16]
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-            text = f"{chance:.2g}" + ("" if by_state else f": {earned / chance:.4g}")
+            text = f"{probability:.2g}" + ("" if by_state else f": {earned / probability:.4g}")
             ax.text(x, y, text, size=7.5, color=look["color"], ha="center", va="center", bbox=box)
         ax.update_datalim(corners)
     handles = [
@@ -69,7 +72,7 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
         for action in sorted({action for _, action, _, _ in edges})[:16]
     ]
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
-    title = "an arrow shows its chance" + ("" if by_state else f": {word}")
+    title = "an arrow shows its probability" + ("" if by_state else f": {word}")
     place |= {"title": title * (len(edges) <= LABELLED_ARROWS), "title_fontsize": style.SMALL}
     ax.legend(handles=handles, frameon=False, fontsize=style.SMALL, **place)
     ax.set_aspect("equal")
@@ -85,7 +88,7 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
 
 
 def _edges(model: MDP, shown: Flags) -> dict[tuple[int, int, int, bool], list[float]]:
-    """By state, action, next state and whether the episode ends: the chance, and chance times reward."""
+    """By state, action, next state and whether the episode ends: the probability, and probability times reward."""
     edges: defaultdict[tuple[int, int, int, bool], Any] = defaultdict(float)
     for pair in np.flatnonzero(shown).tolist():
         state, action = int(model.pair_states[pair]), int(model.pair_actions[pair])

@@ -5,27 +5,27 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.arrays import Flags, Floats
 from mdpkit.model.display import Displayed
-from mdpkit.model.labels import aligned
-from mdpkit.model.mdp import MDP, NO_ACTION
+from mdpkit.model.mdp import NO_ACTION, Specification
+from mdpkit.model.parsing import aligned
 from mdpkit.model.policy import as_policy
-from mdpkit.model.types import Flags, Floats
 from mdpkit.model.validation import as_floats
-from mdpkit.planning.greedy import tied_pairs
-from mdpkit.planning.solution import Solution
+from mdpkit.planning.results import Solution, ValueFunction
 
 DETAILED = 64  # cells across, up to which each has its own arrow or outline
 
 
-def model_of(subject: Any) -> MDP:
+def model_of(subject: Any) -> Specification:
     """The MDP behind a model or a result: for a POMDP, its hidden process."""
-    model = getattr(subject, "frame", None) or getattr(subject, "model", subject)
-    model = getattr(model, "mdp", model)
-    if not (isinstance(model, MDP) or hasattr(model, "outline")):  # the second stores its rows on demand
+    model = (
+        subject.specification if isinstance(subject, ValueFunction) else getattr(subject, "model", subject)
+    )
+    if not isinstance(model := getattr(model, "mdp", model), Specification):
         raise ModelError(
             f"cannot draw a {type(subject).__name__}; give a result, or a model and then the numbers"
         )
-    return model  # type: ignore[no-any-return]
+    return model
 
 
 def source_of(subject: Any, given: Any) -> tuple[Any, Any]:
@@ -58,7 +58,7 @@ def has_policy(subject: Any) -> bool:
 
 def chosen_pairs(subject: Any, policy: Any = None) -> Flags:
     """The pairs that a policy takes, or that tie with those. A grid too large for that shows no ties."""
-    model = model_of(subject)
+    model = model_of(subject).pairs
     if policy is None and not has_policy(subject):
         raise ModelError(f"this {type(subject).__name__} has no policy; give a solution, or a policy too")
     chosen: Flags
@@ -80,24 +80,22 @@ def _best_pairs(solution: Solution) -> Flags:
     if solution.converged:
         return solution.optimal_pairs
     # A loose bound rules nothing out, and would make every action look tied.
-    model = solution.model
-    values, q = model.sign * solution.values, model.sign * solution.pair_values
-    taken: Flags = model.pair_actions == solution.policy[model.pair_states]
-    return tied_pairs(model, model.discount or 1.0, values, q) | taken
+    model = solution.model.pairs
+    return solution.greedy_pairs | (model.pair_actions == solution.policy[model.pair_states])  # type: ignore[no-any-return]
 
 
-def value_word(model: MDP) -> str:
+def value_word(model: Specification) -> str:
     return "cost" if model.minimize else "value"
 
 
-def state_columns(model: MDP) -> dict[str, Any]:
+def state_columns(model: Specification) -> dict[str, Any]:
     if model.layout is None:
         return {"state": model.states}
     x, y = positions(model)
     return {"state": model.states, "x": x, "y": y}
 
 
-def positions(model: MDP, states: Any = slice(None)) -> tuple[Any, Any]:
+def positions(model: Specification, states: Any = slice(None)) -> tuple[Any, Any]:
     """The x and y of a grid's states."""
     x, y = model.layout.coordinates(model.layout.cells[states].astype(np.int64))
     return x, y

@@ -1,1 +1,0 @@
-"""The verbs, which pass each kind of problem to its package."""

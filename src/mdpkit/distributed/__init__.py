@@ -1,0 +1,1 @@
+"""One model on several MPI ranks, and checkpoints."""

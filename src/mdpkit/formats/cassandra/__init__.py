@@ -1,0 +1,1 @@
+"""The files of Cassandra's pomdp-solve: .pomdp, .mdp and .alpha."""

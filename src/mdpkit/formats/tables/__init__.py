@@ -1,0 +1,1 @@
+"""Tables of transitions, logs and policies, from files and data frames."""

@@ -1,0 +1,215 @@
+"""The average-reward criterion: each state's gain g, and the bias h of a policy that earns it.
+
+    g(s) = max over a of sum over s' of P(s' | s, a) g(s')
+    g(s) + h(s) = r(s, policy) + sum over s' of P(s' | s, policy) h(s')
+
+Each end component has one best gain. Choosing which to settle in is then a total-reward problem, and
+so is the bias on the way there. The bias has mean 0 in the long run, within each recurrent class. After
+an episode ends, nothing is paid: the gain is 0. See Puterman, chapters 8 and 9.
+
+Without the graph of transitions there are no end components to tell apart, so only one gain can be found.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.arrays import Flags, Floats, Indices
+from mdpkit.model.graph import UNSET
+from mdpkit.model.mdp import MDP
+from mdpkit.planning.backup import expectations
+from mdpkit.planning.bounds import relative_tolerance, tolerance, undiscounted_noise
+from mdpkit.planning.criteria import Candidate, Criterion, not_converged
+from mdpkit.planning.driver import Iterate
+from mdpkit.planning.end_components import EndComponents, TransitionSystem, system_of
+from mdpkit.planning.fast.gains import Gains, component_gains
+from mdpkit.planning.fast.iteration import InexactPolicyIteration
+from mdpkit.planning.operator import Backup, BellmanOperator, SparseOperator
+from mdpkit.planning.quotient import end_component_quotient, quotient
+from mdpkit.planning.results import Solution
+from mdpkit.planning.total_reward import shortest_paths
+
+SAME_GAIN = 1e-12  # relative; gains nearer than this are taken for a tie
+BIAS_DIGITS = 1e-9
+WILD = 1e12  # times the rewards: a guess that is no use
+HUGE = 1e300
+
+
+class AverageReward(Criterion):
+    name = "average"
+
+    @property
+    def discount(self) -> float:
+        return 1.0
+
+    @property
+    def objective(self) -> str:
+        return f"average {'cost' if self.model.minimize else 'reward'}"
+
+    def iterates(self, T: BellmanOperator, guess: Floats | None = None) -> Iterator[Iterate[Solution]]:
+        if guess is not None and not T.norm(guess) <= WILD * T.apply(np.zeros_like(guess)).residual.size:
+            guess = None  # its rounding would hide the rewards
+        return self._multichain(T, guess) if isinstance(T, SparseOperator) else self._one_gain(T, guess)
+
+    def _aim(self, size: float) -> float:
+        """The bias is less exact than the gain, by about the mixing time, so the default has digits to spare."""
+        return (0.25 if self.tol else 1e-3) * tolerance(self.tol, size)
+
+    def _check(self, T: BellmanOperator, found: Candidate, count: int, size: float, cause: str) -> None:
+        """Refuse a bound that misses the tolerance, for gains of about this size."""
+        # A gain of 0 has no digits to go by, so the rewards that are earned set the least that is asked.
+        earned = T.apply_choices(found.choices, np.zeros(len(T.owns))).residual.size
+        if not found.error <= (self.tol or max(relative_tolerance(None, size - found.error), 1e-9 * earned)):
+            raise not_converged(self.solution(T, found, count), tolerance(self.tol, size), cause)
+
+    def _multichain(self, T: SparseOperator, guess: Floats | None) -> Iterator[Iterate[Solution]]:
+        whole, count = system_of(model := T.model), 0
+        mecs = whole.end_components(np.ones(T.pairs, np.bool_))
+        gains = Gains(np.zeros(0), np.zeros(0), 0.0, np.zeros(whole.states), whole.first_of(mecs.pairs))
+        for count, gains in enumerate(component_gains(whole, mecs, self._aim(1.0), guess), 1):
+            yield self.iterate(T, _rough(model, gains), count)
+            if gains.error <= self._aim(float(np.abs(gains.middle).max())):
+                break
+
+        found, size = _rough(model, gains), float(np.abs(gains.middle).max(initial=0.0))
+        staying, conserving = mecs.number != UNSET, np.ones(T.pairs, np.bool_)
+        if found.error > 2 * gains.error:
+            merged = end_component_quotient(whole.with_rewards(np.zeros(T.pairs)), mecs, gains.middle)
+            routing = shortest_paths(merged.system, self.tol and self.tol / 2, np.zeros(merged.system.states))
+            for best in routing:  # noqa: B007
+                yield self.iterate(T, found, count := count + 1)
+            gain, routes, tie = (
+                best.values.take(merged.group),
+                merged.choices(whole, mecs, best.choices),
+                SAME_GAIN * size,
+            )
+            staying[staying] = (routes[staying] == UNSET) | (
+                gains.middle[mecs.number[staying]] >= gain[staying] - tie
+            )
+            gain[staying], gain[model.terminal] = gains.middle[mecs.number[staying]], 0.0
+            conserving = expectations(whole.transitions, gain) >= gain.take(whole.pair_states) - tie
+            found = Candidate(
+                gains.values, np.where(staying, gains.choices, routes), gains.error + best.error, gain
+            )
+
+        self._check(T, found, count, size, "float64 rounding adds up in a model that mixes so slowly")
+        yield self.iterate(T, found, count)
+        bias = _bias(whole, found, staying, conserving)
+        if bias.error == math.inf:
+            raise not_converged(
+                self.solution(T, found, count), tolerance(self.tol, size), "the bias is too large for float64"
+            )
+        yield self.iterate(T, found._replace(values=bias.values, choices=bias.choices), count, True)
+
+    def _one_gain(self, T: BellmanOperator, guess: Floats | None) -> Iterator[Iterate[Solution]]:
+        """Every state's gain lies between the least and the greatest of T h - h (Odoni, 1969)."""
+        solver, values = InexactPolicyIteration(T), np.zeros(len(T.owns)) if guess is None else guess
+        earlier_error = math.inf
+        for count in itertools.count(1):
+            backup = solver.back_up(values)
+            low, high, size, _ = backup.residual
+            low, high = min(low, 0) if T.may_end(backup.choices) else low, max(high, 0) if T.can_end else high
+            noise, gain = undiscounted_noise(T.longest_row, size), (low + high) / 2
+            found = Candidate(
+                values, backup.choices, (high - low) / 2 + noise, np.broadcast_to(gain, len(values))
+            )
+            yield self.iterate(T, found, count)
+            if found.error <= max(self._aim(abs(gain)), 2 * noise):
+                break
+            if count.bit_count() == 1:  # ever more seldom, and for longer
+                if found.error > max(earlier_error / 2, 4 * noise):
+                    _refuse_varying_gain(backup, low, high, 10 * count)
+                earlier_error = found.error
+            improved = solver.improved(backup, found.error, max(self._aim(abs(gain)), noise), np.array([low]))
+            if improved is None:
+                break
+            values = improved if T.can_end else improved - T.total(improved) / T.states
+
+        if low <= 0 <= high and T.can_end:
+            found = found._replace(gain=np.zeros(len(values)), error=max(high, -low) + noise)
+        self._check(
+            T,
+            found,
+            count,
+            abs(gain),
+            "the model mixes too slowly to be solved without storing it in one process",
+        )
+        # The bias is the one x, of long-run mean 0, with x - P x = h - P h.
+        rewards = T.apply_choices(found.choices, np.zeros(len(values))).values
+        bias = solver.correction(found.choices, rewards - (backup.values - values), BIAS_DIGITS)
+        yield self.iterate(T, found._replace(values=bias), count, True)
+
+
+def _refuse_varying_gain(backup: Backup, low: float, high: float, sweeps: int) -> None:
+    """A closed set's gain is within its own residuals, so two such sets can prove that the gain varies."""
+    T, residual, third = backup.operator, backup.values - backup.inputs, (high - low) / 3
+
+    def has_closed_part(least: float, most: float, step: Callable[[Floats], Backup]) -> bool:
+        outside, ends_outside = (residual < least) | (residual > most), not least <= 0 <= most
+        before = T.total(np.where(outside, 0.0, 1.0))
+        for _ in range(sweeps):
+            # Values so large that rewards do not count turn a backup into a probability of leaving.
+            leaving = step(HUGE * (1.0 * outside - ends_outside)).values / HUGE + ends_outside
+            outside |= leaving > 4 * undiscounted_noise(T.longest_row, 1.0)
+            if (inside := T.total(np.where(outside, 0.0, 1.0))) in (0, before):
+                return inside > 0
+            before = inside
+        return False
+
+    if has_closed_part(-math.inf, low + third, T.apply) and has_closed_part(
+        high - third, math.inf, partial(T.apply_choices, backup.choices)
+    ):
+        raise ModelError(
+            "the gain varies by state, as it does where some states are terminal and others earn for ever. "
+            "That needs all the transitions in one process's memory: solve with store=True, and without MPI"
+        )
+
+
+def _rough(model: MDP, gains: Gains) -> Candidate:
+    """Every state's gain lies between the least and the greatest of the components'."""
+    ends = [0.0] if model.can_end else []
+    low, high = min([*ends, gains.low.min(initial=math.inf)]), max([*ends, gains.high.max(initial=-math.inf)])
+    choices = np.where(gains.choices == UNSET, model.first_pair[:-1], gains.choices)
+    return Candidate(
+        gains.values, choices, (high - low) / 2 + gains.noise, np.where(model.terminal, 0.0, (low + high) / 2)
+    )
+
+
+def _bias(whole: TransitionSystem, reached: Candidate, staying: Flags, conserving: Flags) -> Candidate:
+    """Centre the values in each recurrent class, then make the best of the way there."""
+    assert reached.gain is not None
+    choices = reached.choices
+    classes = whole.recurrent_classes(choices[staying])
+    recurrent = np.flatnonzero(classes.number != UNSET).astype(np.uint32)
+    means = _long_run_means(whole, classes, reached.values)
+    if classes.total == 1 and staying.all():
+        return Candidate(reached.values - means[0], choices, 0.0)
+
+    centred = reached.values[recurrent] - means[classes.number[recurrent]]
+    net = whole.with_rewards(whole.transitions.rewards - reached.gain.take(whole.pair_states))
+    chosen = whole.only(choices) & ~classes.pairs
+    # The best way may linger for longer than float64 can follow; the way already found then serves.
+    for allowed in (chosen | (conserving & ~staying.take(whole.pair_states)), chosen):
+        way = quotient(net, np.arange(whole.states, dtype=np.uint32), allowed, recurrent, centred)
+        (best,) = deque(shortest_paths(way.system, None, np.zeros(whole.states)), maxlen=1)
+        if best.error < math.inf:
+            break
+    found: Indices = way.origin.take(best.choices)
+    return best._replace(choices=np.where(found == UNSET, choices, found))
+
+
+def _long_run_means(whole: TransitionSystem, classes: EndComponents, values: Floats) -> Floats:
+    """A class's mean of the values is its gain, were they the rewards."""
+    means, goal = np.zeros(0), BIAS_DIGITS * float(np.ptp(values))
+    for gains in component_gains(whole.with_rewards(values.take(whole.pair_states)), classes, goal):
+        means = gains.middle
+        if gains.error <= goal:
+            break
+    return means

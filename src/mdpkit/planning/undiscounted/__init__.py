@@ -1,1 +1,0 @@
-"""The criteria without a discount, total and average reward, which need the model's graph analysed."""

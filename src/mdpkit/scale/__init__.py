@@ -1,1 +1,0 @@
-"""Models too big to write down, and too big for one machine."""

@@ -1,1 +1,0 @@
-"""Worked examples of `from_dynamics`, written to be read and copied."""
