@@ -244,7 +244,7 @@ def as_policy(model: Specification, given: PolicyLike) -> Policy:
     """
     states, actions = model.states, model.actions
     if isinstance(given, Policy):
-        if not (given.model.states == states and given.model.actions == actions):
+        if given.model is not model and not (given.model.states == states and given.model.actions == actions):
             raise ModelError("the policy is that of a model with other states or actions")
         return given
     if isinstance(given, Result):

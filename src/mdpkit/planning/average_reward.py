@@ -39,7 +39,8 @@ from mdpkit.planning.total_reward import shortest_paths
 SAME_GAIN = 1e-12  # relative; gains nearer than this are taken for a tie
 BIAS_DIGITS = 1e-9
 WILD = 1e12  # times the rewards: a guess that is no use
-HUGE = 1e300
+HUGE = 1e280
+AT_REST = 1e-10  # of the residual's span, in one step
 
 
 class AverageReward(Criterion):
@@ -123,7 +124,7 @@ class AverageReward(Criterion):
             yield self.iterate(T, found, count)
             if found.error <= max(self._aim(abs(gain)), 2 * noise):
                 break
-            if count.bit_count() == 1:  # ever more seldom, and for longer
+            if count % 4 == 0:
                 if found.error > max(earlier_error / 2, 4 * noise):
                     _refuse_varying_gain(backup, low, high, 10 * count)
                 earlier_error = found.error
@@ -148,27 +149,33 @@ class AverageReward(Criterion):
 
 
 def _refuse_varying_gain(backup: Backup, low: float, high: float, sweeps: int) -> None:
-    """A closed set's gain is within its own residuals, so two such sets can prove that the gain varies."""
+    """The residual tends to the gain. Refuse if it has come to rest, or parts of it can no longer meet."""
     T, residual, third = backup.operator, backup.values - backup.inputs, (high - low) / 3
+    followed = partial(T.apply_choices, backup.choices)
+
+    def expected(step: Callable[[Floats], Backup], numbers: Floats) -> Floats:
+        return step(HUGE * numbers).values / HUGE  # so large that rewards do not count
 
     def has_closed_part(least: float, most: float, step: Callable[[Floats], Backup]) -> bool:
+        """The gain of a closed set is within the set's own residuals."""
         outside, ends_outside = (residual < least) | (residual > most), not least <= 0 <= most
-        before = T.total(np.where(outside, 0.0, 1.0))
+        inside = math.inf
         for _ in range(sweeps):
-            # Values so large that rewards do not count turn a backup into a probability of leaving.
-            leaving = step(HUGE * (1.0 * outside - ends_outside)).values / HUGE + ends_outside
+            leaving = expected(step, 1.0 * outside - ends_outside) + ends_outside
             outside |= leaving > 4 * undiscounted_noise(T.longest_row, 1.0)
-            if (inside := T.total(np.where(outside, 0.0, 1.0))) in (0, before):
+            before, inside = inside, T.total(np.where(outside, 0.0, 1.0))
+            if inside in (0, before):
                 return inside > 0
-            before = inside
         return False
 
-    if has_closed_part(-math.inf, low + third, T.apply) and has_closed_part(
-        high - third, math.inf, partial(T.apply_choices, backup.choices)
+    scaled = residual / (high - low)
+    rests = all(T.norm(expected(step, scaled) - scaled) < AT_REST for step in (T.apply, followed))
+    if rests or (
+        has_closed_part(-math.inf, low + third, T.apply) and has_closed_part(high - third, math.inf, followed)
     ):
         raise ModelError(
-            "the gain varies by state, as it does where some states are terminal and others earn for ever. "
-            "That needs all the transitions in one process's memory: solve with store=True, and without MPI"
+            "the gain varies by state, as it does where some episodes end and others earn for ever. That "
+            "needs all the transitions in one process's memory: solve with store=True, and without MPI"
         )
 
 

@@ -28,8 +28,17 @@ def best_action(rows: Transitions, state: int, discount: float, values: Floats) 
     """(T V)(s) = max over a of Q(s, a), and the first pair that attains it."""
     best, choice = -math.inf, rows.first_pair[state]
     for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
-        q = action_value(rows, pair, discount, values) if discount else rows.rewards[pair]
+        q = action_value(rows, pair, discount, values)
         best, choice = larger(q, best), pair if q > best else choice
+    return best, choice
+
+
+@inline
+def best_reward(rows: Transitions, state: int) -> tuple[float, int]:
+    """The same where nothing lies ahead."""
+    best, choice = -math.inf, rows.first_pair[state]
+    for pair in range(rows.first_pair[state], rows.first_pair[state + 1]):
+        best, choice = larger(rows.rewards[pair], best), pair if rows.rewards[pair] > best else choice
     return best, choice
 
 
@@ -48,7 +57,9 @@ def back_up(
     """Back up the states from `low` up to `high`, whose own values are `old`."""
     extremes, switches = (math.inf, -math.inf, 0.0), 0
     for state in range(max(low, 0), high):  # the compiler need then not test for negative indices
-        best, choice = best_action(rows, state, sign * discount, values)
+        best, choice = (
+            best_action(rows, state, sign * discount, values) if discount else best_reward(rows, state)
+        )
         switches += choice != choices[state]
         out[state], choices[state] = sign * best + 0.0, choice
         extremes = widened(extremes, old[state], sign * best)

@@ -25,6 +25,7 @@ class Candidate(NamedTuple):
     choices: Indices
     error: float = math.inf
     gain: Floats | None = None  # under the average criterion, what `error` then covers
+    shift: float = 0.0  # to be added to every value, if they are ever reported
 
 
 class Criterion(ABC):
@@ -56,7 +57,7 @@ class Criterion(ABC):
     ) -> Solution:
         return Solution(
             model=self.model,
-            values=T.reported(found.values),
+            values=T.reported(found.values, found.shift),
             policy=T.gathered(T.actions_of(found.choices)),
             error_bound=found.error,
             converged=converged,

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from mdpkit.model.arrays import Floats, Indices
+from mdpkit.model.arrays import Floats
 from mdpkit.planning.bounds import backup_noise, interval, tolerance
 from mdpkit.planning.criteria import Candidate, Criterion, not_converged
 from mdpkit.planning.driver import Iterate
@@ -36,18 +36,20 @@ class Discounted(Criterion):
             centred = residual.low * residual.high > 0 and not T.can_end and bounds.rounding < math.inf
             shift = (bounds.below + bounds.above) / 2 if centred else 0.0
             error, wanted, floor = bounds.error(shift), tolerance(tol, residual.size), FLOOR * bounds.rounding
-            if error <= max(wanted, floor):  # only now is it worth knowing how large V* is proven to be
-                size = T.norm(backup.values + shift) - error
+            if error <= max(wanted, floor):  # now it matters how large V* is proven to be
+                size = residual.size - abs(shift) - residual.norm - error
+                if size < 1 or error <= floor:
+                    size = T.norm(backup.values + shift) - error
                 wanted, floor = tolerance(tol, size), floor if floor <= size / 2 else 0.0
-            if best is None or error < best[0]:
-                best = error, partial(self._shifted, T, backup.values, backup.choices, shift, error)
+            found = Candidate(backup.values, backup.choices, error, shift=shift)
+            best = found if best is None or error < best.error else best
             if error <= wanted:
-                yield Iterate(
-                    error, partial(self._shifted, T, backup.values, backup.choices, shift, error, count, True)
-                )
+                yield self.iterate(T, found, count, True)
                 return
             if bounds.rounding == math.inf:
-                raise not_converged(best[1](count), wanted, "the discount is within rounding of 1")
+                raise not_converged(
+                    self.solution(T, best, count), wanted, "the discount is within rounding of 1"
+                )
 
             goal = wanted * (1 - T.discount)
             if error <= floor:
@@ -55,31 +57,25 @@ class Discounted(Criterion):
                 unexplained, refinements = _beyond_rounding(backup), refinements + 1
                 if refinements > REFINEMENTS or T.norm(unexplained) <= goal:
                     if tol is not None:
-                        raise not_converged(best[1](count), wanted, "float64 rounds values of this size")
+                        raise not_converged(
+                            self.solution(T, best, count), wanted, "float64 rounds values of this size"
+                        )
                     yield self.iterate(
                         T, Candidate(backup.values, backup.choices, bounds.error()), count, True
                     )
                     return
                 values = values + solver.correction(backup.choices, unexplained, 1e-3)
                 continue
-            yield Iterate(best[0], partial(best[1], count), partial(T.reported, backup.values))
+            yield Iterate(
+                best.error, partial(self.solution, T, best, count), partial(T.reported, backup.values)
+            )
             if (
                 improved := solver.improved(backup, error, max(goal, bounds.rounding * (1 - T.discount)))
             ) is None:
-                raise not_converged(best[1](count), wanted, "the iteration has stopped making progress")
+                raise not_converged(
+                    self.solution(T, best, count), wanted, "the iteration has stopped making progress"
+                )
             values = improved
-
-    def _shifted(
-        self,
-        T: BellmanOperator,
-        values: Floats,
-        choices: Indices,
-        shift: float,
-        error: float,
-        count: int,
-        converged: bool = False,
-    ) -> Solution:
-        return self.solution(T, Candidate(values + shift, choices, error), count, converged)
 
 
 def _within_reach(T: BellmanOperator, guess: Floats | None) -> Floats:

@@ -69,7 +69,11 @@ class MatrixFreeOperator(PartitionedOperator):
         return self._sweep(values, out, self.actions_of(choices), greedy=False)
 
     def _sweep(self, values: Floats, out: Floats, actions: Integers, *, greedy: bool) -> Residual:
-        whole = self.communicator.gathered(values, self.counts, self._everyones)
+        whole = (
+            self.communicator.gathered(values, self.counts, self._everyones)
+            if len(self._everyones)
+            else values
+        )
 
         def read(block: TransitionBlock, part: slice) -> Part:
             rows, pairs = block.transitions(self.model.sign), np.empty(part.stop - part.start, np.uint32)

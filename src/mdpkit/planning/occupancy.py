@@ -87,8 +87,8 @@ def termination_chance(
     Examples
     --------
     >>> import mdpkit as mk
-    >>> mk.termination_chance(mk.worlds.circle(), "clockwise", until=2, horizon=1)[:3]
-    array([0.75, 1.  , 0.25])
+    >>> mk.termination_chance(mk.worlds.circle(), "uniform", until=2, horizon=1)[:3]
+    array([0.5, 1. , 0.5])
     """
     policy = as_policy(checked_model(model), policy)
     chain = induced_chain(model, policy.at(0), until=until)

@@ -58,7 +58,7 @@ class BellmanOperator(ABC):
     >>> while (backup := T.apply(V)).residual.norm > 1e-6:
     ...     V = backup.values
     >>> round(float(V[0]))
-    3922
+    4186
 
     Notes
     -----
@@ -113,7 +113,7 @@ class BellmanOperator(ABC):
 
     def gauss_seidel(self, values: Values) -> Backup:
         """One sweep through the states in order, each backed up from the newest values. It keeps no policy."""
-        values, order = self._checked(values), np.arange(self.states, dtype=np.uint32)
+        values, order = self._checked(values), self._in_order
         out = self.sign * values
         change, size = gauss_seidel_sweep(self.transitions, self.discount, 0.0, order, out)
         report(backups=self.pairs)
@@ -154,20 +154,19 @@ class BellmanOperator(ABC):
         """An array that covers every state, from each rank's part."""
         return part
 
-    def reported(self, values: Floats) -> Floats:
-        """A new array of every state's value, in the model's own sign."""
-        return self.gathered(values + 0.0 if self.sign == self.model.sign else 0.0 - values)
+    def reported(self, values: Floats, shift: float = 0.0) -> Floats:
+        """A new array of every state's value plus a `shift`, in the model's own sign."""
+        return self.gathered(values + shift if self.sign == self.model.sign else (0.0 - shift) - values)
 
     def policy_of(self, choices: Indices) -> Policy:
         return ByPosition(self.model, self.gathered(self.actions_of(choices)))
 
     def choices_of(self, policy: PolicyLike, name: str = "the policy") -> Indices:
-        self.transitions  # noqa: B018, since only stored transitions are numbered by pair
-        return as_policy(self.model, policy).deterministic(name)
+        raise _not_stored()
 
     @property
     def transitions(self) -> Transitions:
-        raise ModelError("this needs all the transitions in one process's memory")
+        raise _not_stored()
 
     @abstractmethod
     def actions_of(self, choices: Indices) -> Integers:
@@ -187,10 +186,18 @@ class BellmanOperator(ABC):
     @abstractmethod
     def _back_up_choices(self, values: Floats, out: Floats, choices: Indices) -> Residual: ...
 
+    @cached_property
+    def _in_order(self) -> Indices:
+        return np.arange(self.states, dtype=np.uint32)
+
     def _checked(self, values: Values) -> Floats:
         if type(values) is np.ndarray and values.shape == (len(self.owns),) and values.dtype == np.float64:
             return np.ascontiguousarray(values)
         return self.values(values)
+
+
+def _not_stored() -> ModelError:
+    return ModelError("this needs all the transitions in one process's memory")
 
 
 class SparseOperator(BellmanOperator):
@@ -233,6 +240,12 @@ class SparseOperator(BellmanOperator):
 
     def policy_of(self, choices: Indices) -> Policy:
         return ByPair(self.model, choices)
+
+    def choices_of(self, policy: PolicyLike, name: str = "the policy") -> Indices:
+        return as_policy(self.model, policy).deterministic(name)
+
+    def norm(self, numbers: Floats) -> float:
+        return float(max(numbers.max(), -numbers.min()))
 
     def actions_of(self, choices: Indices) -> Integers:
         return taken(self.model.pair_actions, choices)

@@ -118,7 +118,8 @@ class StepLog:
 
     def _step(self, kind: Kind, change: float, values: Floats, ahead: Lookahead, **sweep: Any) -> Step:
         before, self.values, self.ahead = self.ahead, values, ahead
-        return Step(
+        step = object.__new__(Step)  # a frozen class's own constructor takes longer than a small sweep
+        vars(step).update(
             model=self.model,
             values=read_only(values),
             kind=kind,
@@ -132,6 +133,7 @@ class StepLog:
             _before=before,
             **sweep,
         )
+        return step
 
 
 class StoppingRule:

@@ -38,7 +38,7 @@ class GaussSeidel:
         switches, may_rise, self.from_below = backup.residual.switches, self.from_below, False
         if may_rise and switches > BOUNDARY:
             risen = _wavefront(self.T, backup.values, goal, from_below=True)
-            self.from_policy = risen is None
+            self.from_policy &= risen is None
             return risen
         if self.from_policy and self.is_evaluated and switches > FEW * self.T.states:
             self.from_policy = False

@@ -20,6 +20,7 @@ USUAL_SWEEPS, MAX_SWEEPS = 50, 1000  # in a round, so that limits, progress and 
 KRYLOV_COST = 1.5  # of one product, in sweeps
 MAX_GROWTH = 1e8  # of the residual's norm, beyond which the method has broken down
 RESTARTS = 20
+LONGEST_MIXING = 1e9  # steps
 
 
 class MatrixFreeKrylov:
@@ -49,7 +50,11 @@ class MatrixFreeKrylov:
             )
             leap = T.apply_choices(choices, values + step)
             rate = min((enough / span) ** (1 / sweeps.needed), T.discount)
-            if (reached := leap.residual.span(can_end)) > span * rate ** (KRYLOV_COST * products):
+            reached = leap.residual.span(can_end)
+            # Where the equations are singular, a huge step can pass for a good one.
+            if T.discount == 1 and not (reached < span / 2 and T.norm(step) < LONGEST_MIXING * span):
+                reached = math.inf
+            if reached > span * rate ** (KRYLOV_COST * products):
                 self.rest, self.next_rest = self.next_rest, 2 * self.next_rest
             else:
                 self.next_rest = max(1, self.next_rest // 2)
