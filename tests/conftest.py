@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,9 @@ def both_ways(request):
     """Run a test once with its kernels interpreted and once with them compiled."""
     with forced(request.param):
         yield
+
+
+@pytest.fixture(scope="session")
+def worlds():
+    """Our own reference numbers for the classic worlds, computed apart from the library."""
+    return json.loads((ROOT / "tests" / "worlds.json").read_text())

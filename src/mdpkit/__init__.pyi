@@ -59,14 +59,14 @@ from .model.pomdp import POMDP as POMDP
 from .model.sensor import with_sensor as with_sensor
 from .planning.backward_induction import HorizonSolution as HorizonSolution
 from .planning.evaluation import Evaluation as Evaluation, induced_chain as induced_chain
-from .planning.explain import Explanation as Explanation
-from .planning.greedy import (
+from .planning.history import History as History, history as history
+from .planning.linear_program import LinearProgram as LinearProgram
+from .planning.lookahead import (
+    Explanation as Explanation,
     greedy_policy as greedy_policy,
     q_from_values as q_from_values,
     values_from_q as values_from_q,
 )
-from .planning.history import History as History, history as history
-from .planning.linear_program import LinearProgram as LinearProgram
 from .planning.occupancy import expected_visits as expected_visits, termination_chance as termination_chance
 from .planning.operator import BellmanOperator as BellmanOperator
 from .planning.policy_iteration import (

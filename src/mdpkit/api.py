@@ -22,7 +22,7 @@ from mdpkit.planning.communicator import ALONE, Communicator
 from mdpkit.planning.criteria import Criterion
 from mdpkit.planning.driver import Iterate, Progress, drive
 from mdpkit.planning.evaluation import Evaluation, chain_of, evaluate_plan, evaluation_of
-from mdpkit.planning.explain import Explanation, explanation
+from mdpkit.planning.lookahead import Explanation, explanation
 from mdpkit.planning.matrix_free import operator_of
 from mdpkit.planning.methods import Method
 from mdpkit.planning.operator import BellmanOperator, SparseOperator

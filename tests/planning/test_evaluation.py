@@ -1,4 +1,3 @@
-import json
 from fractions import Fraction
 
 import numpy as np
@@ -63,8 +62,8 @@ def test_visits_and_termination(seed):
 
 
 @pytest.mark.parametrize("step_reward", [0, -0.04])
-def test_the_random_walker(shared, step_reward):
-    expected = json.loads((shared / "worlds.json").read_text())["walker"]
+def test_the_random_walker(worlds, step_reward):
+    expected = worlds["walker"]
     model = mk.worlds.walker(slip=0, only_available_moves=True, step_reward=step_reward)
     walk = mk.evaluate(model, "uniform")
     for state in model.states:

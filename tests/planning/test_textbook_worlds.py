@@ -1,7 +1,5 @@
 """The textbook methods against the reference figures of the six studies."""
 
-import json
-
 import numpy as np
 import pytest
 from pytest import approx
@@ -9,11 +7,6 @@ from pytest import approx
 import mdpkit as mk
 
 COMPASS = {"N": "up", "S": "down", "E": "right", "W": "left"}
-
-
-@pytest.fixture(scope="module")
-def worlds(shared):
-    return json.loads((shared / "worlds.json").read_text())
 
 
 def close(expected):

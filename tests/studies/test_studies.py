@@ -3,7 +3,6 @@
 import ast
 import csv
 import html
-import json
 import re
 import sys
 from functools import cache
@@ -66,11 +65,6 @@ def study(tmp_path_factory):
         return written
 
     return run
-
-
-@pytest.fixture(scope="module")
-def worlds(shared):
-    return json.loads((shared / "worlds.json").read_text())
 
 
 def close(expected):

@@ -1,16 +1,9 @@
 """The shipped worlds against independently computed values."""
 
-import json
-
 import numpy as np
 import pytest
 
 import mdpkit as mk
-
-
-@pytest.fixture(scope="module")
-def reference(shared):
-    return json.loads((shared / "worlds.json").read_text())
 
 
 def assert_table(model, values, table):
@@ -27,8 +20,8 @@ def assert_table(model, values, table):
         ("part2_terminal", {"goal": "terminal"}),
     ],
 )
-def test_robot(reference, part, settings):
-    for case in reference["robot"][part].values():
+def test_robot(worlds, part, settings):
+    for case in worlds["robot"][part].values():
         solution = mk.solve(mk.worlds.robot(discount=case["gamma"], **settings), tol=1e-7)
         assert len(solution.values) == 1060
         assert {cell: solution.value(cell) for cell in case["V_star"]} == pytest.approx(
@@ -38,26 +31,26 @@ def test_robot(reference, part, settings):
 
 
 @pytest.mark.parametrize(("a", "b", "first_move"), [(0.9, 0.05, "right"), (0.8, 0.1, "up")])
-def test_hazard(reference, a, b, first_move):
-    solution, case = mk.solve(mk.worlds.hazard(a, b)), reference["hazard"][f"a={a},b={b}"]
+def test_hazard(worlds, a, b, first_move):
+    solution, case = mk.solve(mk.worlds.hazard(a, b)), worlds["hazard"][f"a={a},b={b}"]
     assert_table(solution.model, solution.values, case["V_star"])
     assert solution.start_value == pytest.approx(case["V_start"]) and solution.action((0, 2)) == first_move
 
 
-def test_drift(reference):
+def test_drift(worlds):
     model = mk.worlds.drift()
-    assert_table(model, mk.solve(model).values, reference["drift"]["reward_on_entry"]["V_star_table"])
+    assert_table(model, mk.solve(model).values, worlds["drift"]["reward_on_entry"]["V_star_table"])
     by_state, expected = (
         mk.solve(mk.worlds.drift(reward_on="state")),
-        reference["drift"]["variant_state_reward"],
+        worlds["drift"]["variant_state_reward"],
     )
     assert {cell: by_state.value(cell) for cell in expected["V_star"]} == pytest.approx(
         expected["V_star"], abs=2e-6
     )
 
 
-def test_circle(reference):
-    assert mk.solve(mk.worlds.circle()).values == pytest.approx(reference["circle"]["V_star"], abs=2e-6)
+def test_circle(worlds):
+    assert mk.solve(mk.worlds.circle()).values == pytest.approx(worlds["circle"]["V_star"], abs=2e-6)
 
 
 @pytest.mark.parametrize("step", [0, -0.04])
@@ -72,7 +65,7 @@ def test_circle(reference):
         ("variant_random_walker_with_bumps", {"slip": 0}),
     ],
 )
-def test_walker(reference, step, reading, settings):
+def test_walker(worlds, step, reading, settings):
     model = mk.worlds.walker(step_reward=step, **settings)
     result = mk.evaluate(model, "uniform") if "random" in reading else mk.solve(model)
-    assert_table(model, result.values, reference["walker"][f"step={step}"][reading]["U"])
+    assert_table(model, result.values, worlds["walker"][f"step={step}"][reading]["U"])

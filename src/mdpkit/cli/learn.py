@@ -15,8 +15,7 @@ from mdpkit.cli.options import (
     number,
     whole_number,
 )
-from mdpkit.cli.output import chosen_form, deliver, table_data
-from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
+from mdpkit.cli.output import add_plot_argument, chosen_form, deliver, draw, table_data, wants_animation
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError, NotConverged
 from mdpkit.formats.gym_model import make_env, publisher

@@ -1,4 +1,4 @@
-"""Print a subcommand's result, or write it to a file, in the form that the options ask for."""
+"""Print a subcommand's result, write it to a file or draw it, in the form that the options ask for."""
 
 import argparse
 import io
@@ -9,6 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
+import mdpkit as mk
+from mdpkit.cli.options import output_path
+from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.formats.disk import suffix_of, text_file
 from mdpkit.formats.files import save
@@ -111,3 +114,31 @@ def table_data(result: ValueFunction, *, with_q: bool = False) -> dict[str, Any]
     if with_q and "policy" in data:
         data["q"] = dict(zip(states, map(result.q_values, result.states), strict=True))
     return data
+
+
+PICTURES = (".png", ".svg", ".pdf", ".jpg")
+
+
+def add_plot_argument(parser: argparse.ArgumentParser, animation: str = "") -> None:
+    """`animation` says what a .gif shows, if the command can make one."""
+    suffixes = (*PICTURES, ".gif") if animation else PICTURES
+
+    def picture(text: str) -> str:
+        if suffix_of(text) not in suffixes:
+            raise argparse.ArgumentTypeError(f"the name {text} must end in {', '.join(suffixes)}")
+        return output_path(text)
+
+    meaning = f"draw the result as {', '.join(PICTURES)}" + f", or {animation} as .gif" * bool(animation)
+    parser.add_argument("--plot", type=picture, metavar="FILE", help=meaning)
+
+
+def wants_animation(args: argparse.Namespace) -> bool:
+    return suffix_of(args.plot or "") == ".gif"
+
+
+def draw(args: argparse.Namespace, subject: Any) -> None:
+    if args.plot:
+        with progress_line(args) as show:
+            show(f"drawing {args.plot}")
+            mk.plot.save(subject, args.plot)
+        print(f"wrote {args.plot}", file=sys.stderr)

@@ -8,8 +8,7 @@ import numpy as np
 import mdpkit as mk
 from mdpkit.cli.methods import policy_from_text
 from mdpkit.cli.options import add_model_arguments, add_output_arguments, load_model, number, whole_number
-from mdpkit.cli.output import chosen_form, deliver
-from mdpkit.cli.plotting import add_plot_argument, draw
+from mdpkit.cli.output import add_plot_argument, chosen_form, deliver, draw
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Coded

@@ -5,7 +5,7 @@ from typing import Any
 
 import mdpkit as mk
 from mdpkit.cli import scale
-from mdpkit.cli.methods import add_method_arguments, method_of
+from mdpkit.cli.methods import add_method_arguments, method_of, solve_traced
 from mdpkit.cli.options import (
     SOLVER_OPTIONS,
     add_model_arguments,
@@ -15,10 +15,8 @@ from mdpkit.cli.options import (
     number,
     whole_number,
 )
-from mdpkit.cli.output import chosen_form, deliver, table_data
-from mdpkit.cli.plotting import add_plot_argument, draw, wants_animation
+from mdpkit.cli.output import add_plot_argument, chosen_form, deliver, draw, table_data, wants_animation
 from mdpkit.cli.progress import progress_line
-from mdpkit.cli.trace import solve_traced
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.planning.results import Solution

@@ -8,8 +8,7 @@ from typing import Any
 import mdpkit as mk
 from mdpkit.cli.methods import FLAGS
 from mdpkit.cli.options import SOLVER_OPTIONS, given_options
-from mdpkit.cli.output import chosen_form, deliver
-from mdpkit.cli.plotting import draw
+from mdpkit.cli.output import chosen_form, deliver, draw
 from mdpkit.cli.progress import progress_line
 from mdpkit.errors import Interrupted, ModelError
 from mdpkit.formats.disk import suffix_of

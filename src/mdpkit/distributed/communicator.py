@@ -33,7 +33,7 @@ class Purpose(IntEnum):
 
 
 class MPICommunicator(Communicator):
-    interrupted = False  # of the process, since one team's block may lie within another's
+    interrupted = False  # of the process, since one communicator's block may lie within another's
 
     def __init__(self, comm: Any) -> None:
         if not hasattr(comm, "Iallgather"):

@@ -1,4 +1,4 @@
-"""One rank's share of a stored model: a run of states, with their rows.
+"""One rank's part of a stored model: a run of states, with their rows.
 
 The states of other ranks that those rows lead to are its *ghosts*. Before each sweep the ranks swap
 just those values, so a model with local transitions, such as a grid, sends very little.
@@ -41,7 +41,7 @@ class Partition(Specification):
 
 
 def cut(model: Specification, arrays: Mapping[str, Any], communicator: Communicator) -> Partition:
-    """This rank's share of the work. Only slices are taken of the arrays, which may lie in a file."""
+    """This rank's part of the work. Only slices are taken of the arrays, which may lie in a file."""
     first_pair, first_transition, states = arrays["first_pair"], arrays["first_transition"], len(model.states)
     if len(first_pair) != states + 1 or len(first_transition) != len(arrays["rewards"]) + 1:
         raise ModelError(DAMAGED)
@@ -102,7 +102,7 @@ def partition_of(
 
 
 class _Chosen(Space):
-    """The names at some positions, so that a message about a share names the user's state."""
+    """The names at some positions, so that a message about a part names the user's state."""
 
     def __init__(self, names: Space, positions: Indices) -> None:
         self.names, self.chosen, self.kind = names, positions, names.kind

@@ -1,6 +1,6 @@
 """A model from the arrays that pymdptoolbox and QuantEcon take."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
 from mdpkit.model.arrays import MAX_TRANSITIONS, Floats, Integers, read_only
 from mdpkit.model.mdp import MDP
-from mdpkit.model.pairs import as_csr, from_pairs
+from mdpkit.model.pairs import Matrix, as_csr, from_pairs
 from mdpkit.model.parsing import Start, StateSet, aligned, is_labelled, labels_of
 from mdpkit.model.spaces import Space
 from mdpkit.model.validation import as_floats
@@ -18,8 +18,8 @@ LAYOUTS = {"ass": "(actions, states, states)", "sas": "(states, actions, states)
 
 
 def from_arrays(
-    P: Any,
-    R: Any,
+    P: Matrix | Sequence[Matrix],
+    R: Matrix | Sequence[Matrix],
     *,
     discount: float | None = None,
     layout: str = "ass",

@@ -28,7 +28,7 @@ def from_function(
     outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]],
     *,
     actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
-    start: Any,
+    start: Hashable | Iterable[Hashable],
     discount: float | None = None,
     minimize: bool = False,
     terminal: Iterable[Hashable] | Callable[[Any], bool] = (),

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from threading import Event
 
     from distributed import Client
+    from gymnasium import Env
 
 SETTINGS = ("rule", "explore", "alpha", "policy", "initial", "start", "discount", "max_steps")
 ARRAYS = ("returns", "lengths", "max_errors", "rms_errors", "policy_values", "values")
@@ -49,7 +50,7 @@ class Outcome(NamedTuple):
 
 
 def compare(
-    world: Any,
+    world: MDP | Env[Any, Any],
     settings: Mapping[Any, Any] | Iterable[Any],
     *,
     seeds: int | Iterable[int] = 10,

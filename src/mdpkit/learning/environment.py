@@ -70,7 +70,7 @@ def _space(shape: dict[str, Any], kind: str) -> Space:
 
 
 class Environment:
-    """Both the world and the agent's menu, since `info["action_mask"]` tells what is available.
+    """Both the world and the agent's available actions, since `info["action_mask"]` tells what is available.
 
     Each episode has a seed of its own, so a saved run can bring a fresh environment back to where it was.
     """
@@ -157,7 +157,10 @@ class Environment:
         return state
 
     def _flat(self, mask: Any) -> list[Any]:
-        """A flag for each action. Like `EnvSpace.sample`, a product of spaces takes a mask for each factor."""
+        """A flag for each action.
+
+        Like `EnvSpace.sample`, a product of spaces takes a mask for each factor.
+        """
         factors = mask if isinstance(mask, tuple | list) and any(map(np.ndim, mask)) else [mask]
         shapes = [np.shape(factor) for factor in factors]
         if shapes == [(self.width,)] or shapes == [(size,) for size in self.axes]:

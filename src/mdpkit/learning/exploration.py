@@ -1,5 +1,8 @@
 """How the agent chooses its actions. Ties are always broken at random.
 
+Epsilon-greedy, softmax and UCB are in Sutton and Barto, chapter 2, and the exploration function in Russell
+and Norvig's chapter on reinforcement learning. `Curious` is ours.
+
 An exploration strategy is a record with `choose(agent, state)`, which gives a pair. Expected SARSA
 also needs `expected(agent, state)`, the mean of Q over that choice.
 """

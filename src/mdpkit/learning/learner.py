@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from inspect import signature
 from time import perf_counter
-from typing import Any, Never
+from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from mdpkit.learning.model_based import ADP, DynaQ
 from mdpkit.learning.monte_carlo import MonteCarlo
 from mdpkit.learning.preparation import behaviour, continued, first_estimates, independent, set_up
 from mdpkit.learning.results import Run
-from mdpkit.learning.rule import is_full, learns_values, predicts
+from mdpkit.learning.rule import Rule, StepSize, Strategy, is_full, learns_values, predicts
 from mdpkit.learning.settings import RULES, STRATEGIES, as_text, checked_schedule
 from mdpkit.learning.simulator import simulator_of
 from mdpkit.learning.td import DoubleQLearning, ExpectedSarsa, GreedyTD, QLearning, Sarsa
@@ -48,8 +48,14 @@ from mdpkit.learning.update_log import (
 )
 from mdpkit.model.arrays import Floats, read_only
 from mdpkit.model.checks import MAX_COUNT, checked_count
+from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import Start, Values
+from mdpkit.model.policy import PolicyLike
 from mdpkit.planning.backup import best_by_state
 from mdpkit.simulation.sampling import alias_table
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 RANKED = (QLearning, Sarsa, ExpectedSarsa, DoubleQLearning, DynaQ)  # they report every change to Q
 SLICE = 0.05  # seconds between looks at the clock, and at Ctrl-C
@@ -73,14 +79,14 @@ class Learner:
 
     def __init__(
         self,
-        world: Any,
-        rule: Any = None,
+        world: MDP | Env[Any, Any] | Run | None,
+        rule: Rule | None = None,
         *,
-        explore: Any = None,
-        alpha: Any = None,
-        policy: Any = None,
-        initial: Any = None,
-        start: Any = None,
+        explore: Strategy | None = None,
+        alpha: StepSize | None = None,
+        policy: PolicyLike = None,
+        initial: Values | None = None,
+        start: Start = None,
         discount: float | None = None,
         max_steps: float | None = None,
         seed: int | None = None,
@@ -94,9 +100,10 @@ class Learner:
         if isinstance(world, Run):
             if resume is not None and resume is not world:
                 raise ModelError("there are two runs to continue; give one, or a world and resume=")
-            world, resume = world.model, world
-        given = {"rule": rule, "explore": explore, "policy": policy, "alpha": alpha, "start": start}
-        given |= {"discount": discount, "max_steps": max_steps, "seed": seed}
+            resume = world
+            world = resume.model
+        given: dict[str, Any] = {"rule": rule, "explore": explore, "policy": policy, "alpha": alpha}
+        given |= {"start": start, "discount": discount, "max_steps": max_steps, "seed": seed}
         self.setup = set_up(world, **given) if resume is None else continued(resume, world, given)
         self._room = storage.FIRST_ROOM
         self._episode_log = storage.new_episode_log(

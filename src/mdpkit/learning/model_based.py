@@ -1,4 +1,7 @@
-"""Rules that learn a model from their own experience, and plan on it."""
+"""Rules that learn a model from their own experience, and plan on it.
+
+Dyna is Sutton's (1990). Adaptive dynamic programming is in Russell and Norvig, on reinforcement learning.
+"""
 
 import math
 from typing import NamedTuple

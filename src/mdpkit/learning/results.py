@@ -29,7 +29,10 @@ class LearningPath(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Snapshot(ValueFunction):
-    """What a learner believed at one moment. A rule that only predicts has no Q and no policy: they are None."""
+    """What a learner believed at one moment.
+
+    A rule that only predicts has no Q and no policy: they are None.
+    """
 
     model: MDP | None  # None for an environment
     spaces: str  # an environment's, and otherwise empty

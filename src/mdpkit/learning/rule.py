@@ -1,7 +1,7 @@
 """What a learning rule is: a record with `update(agent, step)`, and any of the methods below."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeAlias
 
 from mdpkit.jit import optional
 from mdpkit.learning.agent import Agent, Experience
@@ -69,3 +69,24 @@ def strategy_for(rules: Iterable[Any]) -> Curious:
 def predicts(rule: Any) -> bool:
     """Whether the rule estimates the values of a given policy, and cannot choose actions itself."""
     return learns_values(rule) and not hasattr(rule, "look")
+
+
+class Rule(Protocol):
+    """How estimates are updated."""
+
+    def update(self, agent: Agent, step: Experience, /) -> None: ...
+
+
+class Strategy(Protocol):
+    """How actions are chosen."""
+
+    def choose(self, agent: Agent, state: int, /) -> int: ...
+
+
+class Schedule(Protocol):
+    """A number that changes with a count."""
+
+    def at(self, n: int, /) -> float: ...
+
+
+StepSize: TypeAlias = float | Schedule | Callable[[int], float]

@@ -21,7 +21,7 @@ from mdpkit.model.arrays import Floats, read_only
 FIRST_ROOM = 1024
 MAX_EPISODES = 100_000_000  # 2 GB
 MAX_PATH_STEPS = 125_000_000  # 2 GB
-BY_EPISODE = ("starts", "returns", "lengths", "terminated")  # a diary's arrays, as a run names them
+BY_EPISODE = ("starts", "returns", "lengths", "terminated")  # an episode log's arrays, as a run names them
 BY_STEP = ("path_pairs", "path_rewards", "path_states")
 TYPES = (np.uint32, np.float64, np.int64, np.bool_, np.uint32, np.float64, np.uint32)
 
@@ -39,7 +39,7 @@ def new_episode_log(paths: bool, episodes: int = FIRST_ROOM, steps: int = FIRST_
 
 
 def with_room(episode_log: EpisodeLog, episodes: int, steps: int) -> EpisodeLog:
-    """The diary, or a larger one if it is full."""
+    """The episode log, or a larger one if it is full."""
     paths = len(episode_log.pairs) > 0
     if episodes < len(episode_log.returns) and not (paths and steps >= len(episode_log.pairs)):
         return episode_log
@@ -90,7 +90,7 @@ def snapshot_fields(snapshots: list[SnapshotArrays], values: Floats, q: Floats |
 
 
 def checkpoint(agent: Agent, world: Any, episode_log: EpisodeLog) -> NDArray[np.uint8]:
-    """The bytes of everything that changes, but for what a run shows of the diary."""
+    """The bytes of everything that changes, but for what a run shows of the episode log."""
     episode = int(agent.clock[EPISODES])
     arrays = _changing(agent, world, with_room(episode_log, episode, 0), episode)
     if isinstance(world, Environment):

@@ -18,7 +18,7 @@ from mdpkit.planning.backup import action_value
 @record
 @checks_keywords
 class QLearning(NamedTuple):
-    """Learns the optimal Q, however it explores."""
+    """Learns the optimal Q, however it explores (Watkins, 1989; Sutton and Barto, section 6.5)."""
 
     def update(self, agent: Agent, step: Experience) -> None:
         ahead = agent.best(step.next_state)
@@ -28,7 +28,7 @@ class QLearning(NamedTuple):
 @record
 @checks_keywords
 class Sarsa(NamedTuple):
-    """Learns the Q of its own behaviour, exploration included."""
+    """Learns the Q of its own behaviour, exploration included (Sutton and Barto, section 6.4)."""
 
     def is_on_policy(self) -> bool:
         return True
@@ -41,7 +41,7 @@ class Sarsa(NamedTuple):
 @record
 @checks_keywords
 class ExpectedSarsa(NamedTuple):
-    """SARSA without the noise of the next choice."""
+    """SARSA without the noise of the next choice (Sutton and Barto, section 6.6)."""
 
     def is_on_policy(self) -> bool:
         return True
@@ -54,7 +54,7 @@ class ExpectedSarsa(NamedTuple):
 @record
 @checks_keywords
 class TD(NamedTuple):
-    """TD(0): learns the state values of a given policy."""
+    """TD(0): learns the state values of a given policy (Sutton and Barto, section 6.1)."""
 
     def learns_values(self) -> bool:
         return True
@@ -67,7 +67,10 @@ class TD(NamedTuple):
 @record
 @checks_keywords
 class GreedyTD(NamedTuple):
-    """TD(0) for a walker that heads for the best expected utility, which takes a model of its moves."""
+    """TD(0) for a walker that heads for the best expected utility, which takes a model of its moves.
+
+    Russell and Norvig describe it as the active TD agent.
+    """
 
     model: Any  # an MDP, which kernels see as its `rows`
 

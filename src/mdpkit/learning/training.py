@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from inspect import signature
 from numbers import Real
-from typing import Any, NamedTuple, Never
+from typing import TYPE_CHECKING, Any, NamedTuple, Never
 
 from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.learning import storage
@@ -15,8 +15,15 @@ from mdpkit.learning.keywords import refuse_unknown
 from mdpkit.learning.learner import Learner
 from mdpkit.learning.preparation import refuse_unused
 from mdpkit.learning.results import Run
+from mdpkit.learning.rule import Rule, StepSize, Strategy
 from mdpkit.model.checks import MAX_COUNT, checked_count
+from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import Start, Values
+from mdpkit.model.policy import PolicyLike
 from mdpkit.planning.driver import Iterate, drive
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 SNAPSHOTS = 20  # by default, if they fit in
 SMALL = 2**23  # numbers
@@ -41,14 +48,14 @@ class Budget(NamedTuple):
 
 
 def learn(
-    world: Any,
-    rule: Any = None,
+    world: MDP | Env[Any, Any] | Run,
+    rule: Rule | None = None,
     *,
-    explore: Any = None,
-    alpha: Any = None,
-    policy: Any = None,
-    initial: Any = None,
-    start: Any = None,
+    explore: Strategy | None = None,
+    alpha: StepSize | None = None,
+    policy: PolicyLike = None,
+    initial: Values | None = None,
+    start: Start = None,
     discount: float | None = None,
     episodes: int | None = None,
     steps: int | None = None,

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model import storing
-from mdpkit.model.arrays import Flags, Indices, Integers, read_only
+from mdpkit.model.arrays import Flags, Floats, Indices, Integers, read_only
 from mdpkit.model.blocks import TransitionBlock
 from mdpkit.model.mdp import MDP, NO_ACTION, Specification
-from mdpkit.model.parsing import labels_of, start_distribution
-from mdpkit.model.spaces import space
+from mdpkit.model.parsing import Start, labels_of, start_distribution
+from mdpkit.model.spaces import SpaceLike, space
 from mdpkit.model.transition_function import TransitionFunction
 from mdpkit.model.transitions import Transitions
 from mdpkit.model.validation import checked_discount, checked_flag
@@ -75,15 +75,15 @@ class Dynamics(Specification):
 def from_dynamics(
     step: Callable[[Any, Any, Any], tuple[Any, float]],
     *,
-    states: Any,
-    actions: Any,
-    events: Any = None,
-    probabilities: Any = None,
+    states: SpaceLike,
+    actions: SpaceLike,
+    events: SpaceLike | None = None,
+    probabilities: Sequence[float] | Floats | Callable[[Any, Any, Any], float] | None = None,
     allowed: Callable[[Any, Any], bool] | None = None,
     terminal: Callable[[Any], bool] | None = None,
     discount: float | None = None,
     minimize: bool = False,
-    start: Any = None,
+    start: Start = None,
 ) -> Dynamics:
     """A model in which `step(state, action, event)` returns `(next_state, reward)`. Numba compiles it.
 
@@ -103,7 +103,7 @@ def from_dynamics(
         )
     events = labels_of(probabilities, 0) if events is None else events
     names = space(states, "state"), space(actions, "action")
-    happenings = space(len(probabilities) if events is None else events, "event")
+    happenings = space(len(cast(Sized, probabilities)) if events is None else events, "event")
     if len(names[1]) * len(happenings) > MAX_OUTCOMES:
         raise ModelError(
             f"each state has {len(names[1]):,} actions times {len(happenings):,} events; "

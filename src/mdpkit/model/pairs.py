@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
@@ -24,14 +25,23 @@ from mdpkit.model.parsing import (
 from mdpkit.model.spaces import Space
 from mdpkit.model.validation import as_floats
 
+
+class SparseMatrix(Protocol):
+    """Any of SciPy's."""
+
+    def tocsr(self) -> object: ...
+
+
+Matrix: TypeAlias = ArrayLike | SparseMatrix
+
 MAX_ACTIONS = 2**31 - 1
 
 
 def from_pairs(
-    P: Any,
-    R: Any,
-    states: Any,
-    actions: Any,
+    P: Matrix,
+    R: Matrix,
+    states: ArrayLike,
+    actions: ArrayLike,
     *,
     discount: float | None = None,
     minimize: bool = False,
@@ -48,14 +58,8 @@ def from_pairs(
     worth 0, whatever rows they have. With `copy=False` the model shares arrays that are already in
     CSR form and sorted by state and action, and makes them read-only.
     """
-    if is_labelled(P) and P.ndim == 2:
-        state_names = labels_of(P, 1) if state_names is None else list(state_names)
-        axes = Space(P.index, "row"), Space.checked(state_names, len(state_names or P.columns), "state")
-        if P.index.is_unique:
-            R, states, actions = (aligned(each, "a column", *axes) for each in (R, states, actions))
-        P = aligned(P.reset_index(drop=True), "P", Space(range(len(P))), axes[1], fill=0)
-    elif is_labelled(states) and states.index.is_unique:
-        R, actions = (aligned(each, "a column", Space(states.index, "row")) for each in (R, actions))
+    if is_labelled(P) or is_labelled(states):
+        P, R, states, actions, state_names = _by_label(P, R, states, actions, state_names)
     matrix = as_csr(P, "P")
     pairs, state_count = matrix.shape
     states, actions = _as_positions(states, "states", pairs), _as_positions(actions, "actions", pairs)
@@ -69,7 +73,7 @@ def from_pairs(
         )
     never = np.inf if minimize else -np.inf
     rewards = _as_rewards(R, matrix)
-    by_pair = np.ndim(R) == 1
+    by_pair = np.ndim(R) == 1  # type: ignore[arg-type]
     first_pair, pair_actions = np.zeros(state_count + 1, np.uint32), np.empty(pairs, np.int32)
     checked = read_only(rewards if by_pair else np.where(_unavailable(R, rewards, matrix, never), never, 0.0))
     parts = in_parallel(
@@ -118,6 +122,21 @@ def from_pairs(
         start=start,
         **settings,
     )
+
+
+def _by_label(
+    P: Any, R: Any, states: Any, actions: Any, state_names: Iterable[Hashable] | None
+) -> tuple[Any, ...]:
+    """The same, with the rows of every pandas object in one order, and the columns in that of the states."""
+    leader = P if is_labelled(P) else states
+    axes = [Space(leader.index, "row")]
+    if leader is P and P.ndim == 2:
+        state_names = labels_of(P, 1) if state_names is None else list(state_names)
+        axes.append(Space.checked(state_names, len(state_names or P.columns), "state"))
+        P = aligned(P.reset_index(drop=True), "P", Space(range(len(P))), axes[1], fill=0)
+    if leader.index.is_unique:
+        R, states, actions = (aligned(each, "a column", *axes) for each in (R, states, actions))
+    return P, R, states, actions, state_names
 
 
 def as_csr(matrix: Any, what: str) -> Any:

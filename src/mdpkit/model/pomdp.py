@@ -40,7 +40,7 @@ class POMDP(Displayed):
     """An immutable finite POMDP. Make one with `load` or `with_sensor`.
 
     The sensor has a sparse row for each action and state arrived in. Row `a * len(states) + s` owns
-    the *signals* from `first_observed[row]` up to `first_observed[row + 1]`, each an observation with its
+    the *entries* from `first_observed[row]` up to `first_observed[row + 1]`, each an observation with its
     probability.
 
     A belief is an array in the order of `states`. Methods also take a mapping from states to probabilities,
@@ -53,7 +53,7 @@ class POMDP(Displayed):
     observed: Indices  # positions in `observations`
     observed_probabilities: Floats
     # What a sample pays if that depends on the observation: for each transition in turn, a reward for
-    # each signal of the row that it leads to. The MDP holds their means.
+    # each observation of the row that it leads to. The MDP holds their means.
     observed_rewards: Floats | None = None
     sensor_notes: tuple[str, ...] = ()
 
@@ -198,7 +198,7 @@ def _checked_fields(model: POMDP) -> dict[str, Any]:
     check_every_action_is_available(model.mdp)
     fields = stored_arrays(model, DTYPES)
     if not _is_well_formed(model):
-        raise ModelError("the sensor's arrays are damaged: rows and signals are not in order")
+        raise ModelError("the sensor's arrays are damaged: rows and observations are not in order")
     probabilities, notes = _rescaled(model)
     return {**fields, "observed_probabilities": read_only(probabilities), "sensor_notes": notes}
 
@@ -245,7 +245,8 @@ def _rescaled(model: POMDP) -> tuple[Floats, tuple[str, ...]]:
         entry = int(valid.argmin())
         raise ModelError(
             f"{_describe_row(model, int(owners(first)[entry]))}: the probability of observing "
-            f"{model.observations[int(model.observed[entry])]!r} is {probabilities[entry]}; it must be from 0 to 1"
+            f"{model.observations[int(model.observed[entry])]!r} is {probabilities[entry]}; "
+            "it must be from 0 to 1"
         )
     lengths, sums = np.diff(first), row_sums(probabilities, first)
     unused = lengths == 0

@@ -11,7 +11,7 @@ from mdpkit.model.mdp import MDP
 
 
 class POMDPArrays(NamedTuple):
-    """Moves, signals and rewards, each with a row `action * states + state`.
+    """Transitions, observations and rewards, each with a row `action * states + state`.
 
     The moves are the transitions after which the episode goes on, so a row of them sums to at most 1.
     Rewards are to be maximised, and include the discounted value of any terminal state reached.

@@ -1,6 +1,6 @@
 """Make a POMDP from an MDP and a description of what can be observed."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -9,14 +9,19 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import starts
 from mdpkit.model.mdp import MDP
-from mdpkit.model.pairs import as_csr
+from mdpkit.model.pairs import Matrix, as_csr
 from mdpkit.model.parsing import aligned, is_labelled, labels_of
 from mdpkit.model.pomdp import POMDP
 from mdpkit.model.spaces import Space
 from mdpkit.model.validation import as_floats
 
 
-def with_sensor(mdp: MDP, sensor: Any, *, observations: Iterable[Hashable] | None = None) -> POMDP:
+def with_sensor(
+    mdp: MDP,
+    sensor: Callable[[Any, Any], object] | Mapping[Any, object] | Matrix | Sequence[Matrix],
+    *,
+    observations: Iterable[Hashable] | None = None,
+) -> POMDP:
     """Hide an MDP's state behind a sensor, which reads the state arrived in after each action.
 
     A *reading* is a mapping from observations to probabilities, or one certain observation. `sensor` is
@@ -33,7 +38,7 @@ def with_sensor(mdp: MDP, sensor: Any, *, observations: Iterable[Hashable] | Non
         return _from_readings(mdp, _as_function(mdp, sensor), observations)
     if callable(sensor):
         return _from_readings(mdp, sensor, observations)
-    frames = sensor if isinstance(sensor, list | tuple) else [sensor]
+    frames: Any = sensor if isinstance(sensor, list | tuple) else [sensor]
     if any(map(is_labelled, frames)):
         if observations is None:
             observations = (

@@ -10,12 +10,15 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import count as counter, islice, product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import MAX_TRANSITIONS, Integers
+
+SpaceLike: TypeAlias = int | Sequence[Any] | NDArray[Any] | Mapping[str, int | range]
 
 SUGGESTION_POOL = 20_000  # names searched for a near miss; more would delay the error
 

@@ -60,7 +60,9 @@ class AverageReward(Criterion):
         return self._multichain(T, guess) if isinstance(T, SparseOperator) else self._one_gain(T, guess)
 
     def _aim(self, size: float) -> float:
-        """The bias is less exact than the gain, by about the mixing time, so the default has digits to spare."""
+        """The bias is less exact than the gain, by about the mixing time, so the default has digits to
+        spare.
+        """
         return (0.25 if self.tol else 1e-3) * tolerance(self.tol, size)
 
     def _check(self, T: BellmanOperator, found: Candidate, count: int, size: float, cause: str) -> None:

@@ -70,7 +70,10 @@ def back_up(
 def back_up_in_place(
     rows: Transitions, discount: float, gain: float, order: Indices, values: Floats
 ) -> tuple[float, float]:
-    """Back up the states in `order`, each from the newest values, less a gain. Returns the greatest change and value."""
+    """Back up the states in `order`, each from the newest values, less a gain.
+
+    Returns the greatest change and value.
+    """
     change, size = 0.0, 0.0
     for state in order:
         best = -math.inf
@@ -137,7 +140,9 @@ def break_ties(
     keep: Indices,
     choices: Indices,
 ) -> None:
-    """The rule of `tied_pairs`, without a table of Q: move each choice to the tied pair in `keep`, or the first."""
+    """The rule of `tied_pairs`, without a table of Q: move each choice to the tied pair in `keep`, or the
+    first.
+    """
     for state in range(low, high):
         leader = choices[state]
         if keep[state] == leader if len(keep) else leader == rows.first_pair[state]:

@@ -21,11 +21,10 @@ from mdpkit.model.mdp import MDP, Specification
 from mdpkit.model.parsing import Values, state_values
 from mdpkit.planning.bounds import backup_noise, contraction
 from mdpkit.planning.criteria import Candidate, Criterion
-from mdpkit.planning.driver import Iterate, drive
+from mdpkit.planning.driver import Iterate, drive, report
 from mdpkit.planning.matrix_free import operator_of
 from mdpkit.planning.operator import Backup, BellmanOperator
 from mdpkit.planning.results import Solution
-from mdpkit.planning.stats import report
 
 MAX_KEPT = 500_000_000  # steps times states, at 12 bytes each
 WORTH_KEEPING = 10_000_000
@@ -111,7 +110,10 @@ class HorizonSolution(Solution):
 
 
 class FiniteHorizon(Criterion):
-    """The total over `horizon` steps, followed by `terminal_values`. A model with no discount has discount 1."""
+    """The total over `horizon` steps, followed by `terminal_values`.
+
+    A model with no discount has discount 1.
+    """
 
     name = "finite horizon"
 

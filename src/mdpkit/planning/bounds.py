@@ -100,7 +100,8 @@ def tie_ratio(longest_row: int) -> float:
 def tolerance(tol: float | None, size: float, rounding: float = 0.0) -> float:
     """The caller's `tol`, or the default for values that are at least of this size.
 
-    The default gives way to `rounding`, unless that is as large as the values: it would grow with their error.
+    The default gives way to `rounding`, unless that is as large as the values: it would grow with their
+    error.
     """
     return tol or max(DEFAULT_TOLERANCE * min(1.0, max(size, 0.0)), rounding if rounding <= size / 2 else 0.0)
 

@@ -12,10 +12,9 @@ from mdpkit.errors import NotConverged
 from mdpkit.model.arrays import Floats, Indices
 from mdpkit.model.checks import check_positive
 from mdpkit.model.mdp import Specification
-from mdpkit.planning.driver import Iterate
+from mdpkit.planning.driver import Iterate, stats_so_far
 from mdpkit.planning.operator import BellmanOperator
 from mdpkit.planning.results import Solution
-from mdpkit.planning.stats import stats_so_far
 
 
 class Candidate(NamedTuple):
@@ -50,7 +49,10 @@ class Criterion(ABC):
 
     @abstractmethod
     def iterates(self, T: BellmanOperator, guess: Floats | None = None) -> Iterator[Iterate[Solution]]:
-        """Ever better solutions from a maximising operator. The last is within the tolerance, or it raises."""
+        """Ever better solutions from a maximising operator.
+
+        The last is within the tolerance, or it raises.
+        """
 
     def solution(
         self, T: BellmanOperator, found: Candidate, iterations: int, converged: bool = False

@@ -1,14 +1,16 @@
-"""The one loop that runs any solver: it owns the clock, progress reports, checkpoints and Ctrl-C."""
+"""The one loop that runs any solver: it owns the clock, the stats, progress reports, checkpoints and Ctrl-C."""
 
-from collections.abc import Callable, Generator, Iterable
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 from mdpkit.errors import Interrupted, ModelError
 from mdpkit.jit.state import working_time
 from mdpkit.model.arrays import Floats
 from mdpkit.model.checks import check_positive
 from mdpkit.planning.communicator import ALONE, Communicator
-from mdpkit.planning.stats import counting
 
 R = TypeVar("R", covariant=True)
 S = TypeVar("S")
@@ -71,3 +73,43 @@ def meanwhile(work: Generator[object, None, T], iterate: S) -> Generator[S, None
             yield iterate
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
+
+
+class Stats(TypedDict, total=False):
+    """Empty for a result that was saved without them."""
+
+    methods: tuple[str, ...]  # in order of first use
+    backups: int  # of single actions, counting those that a shortcut shows to be needless
+    seconds: float
+
+
+@dataclass
+class _Count:
+    methods: dict[str, None] = field(default_factory=dict)
+    backups: int = 0
+    began: float = field(default_factory=working_time)
+
+
+_count: ContextVar[_Count | None] = ContextVar("count", default=None)
+
+
+@contextmanager
+def counting() -> Iterator[None]:
+    """Count afresh within this block, and in this thread alone."""
+    token = _count.set(_Count())
+    try:
+        yield
+    finally:
+        _count.reset(token)
+
+
+def report(method: str | None = None, backups: int = 0) -> None:
+    if (count := _count.get()) is not None:
+        count.backups += backups
+        if method is not None:
+            count.methods[method] = None
+
+
+def stats_so_far() -> Stats:
+    count = _count.get() or _Count()
+    return Stats(methods=tuple(count.methods), backups=count.backups, seconds=working_time() - count.began)

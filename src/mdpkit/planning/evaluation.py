@@ -16,9 +16,9 @@ from mdpkit.model.policy import ByPair, ByPeriod, PolicyLike, as_policy
 from mdpkit.model.spaces import Space
 from mdpkit.planning.backward_induction import HorizonSolution
 from mdpkit.planning.bounds import backup_noise
+from mdpkit.planning.driver import Stats, counting, stats_so_far
 from mdpkit.planning.operator import SparseOperator
 from mdpkit.planning.results import Solution, ValueFunction
-from mdpkit.planning.stats import Stats, counting, stats_so_far
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -51,7 +51,9 @@ class Evaluation(ValueFunction):
 
     @cached_property
     def policy(self) -> Integers | Floats:
-        """A position in `model.actions` for each state, or a table of probabilities if the policy mixes them."""
+        """A position in `model.actions` for each state, or a table of probabilities if the policy mixes
+        them.
+        """
         if (taken := ByPair(self.model, self.probabilities).pairs) is not None:
             return read_only(self.model.pair_actions[taken])
         return read_only(

@@ -18,7 +18,10 @@ USABLE_MEMORY = 0.75  # of what is free
 
 
 class PartitionedOperator(BellmanOperator):
-    """Rank r owns the states from `bounds[r]` up to `bounds[r + 1]`. It maximises, like the default solvers."""
+    """Rank r owns the states from `bounds[r]` up to `bounds[r + 1]`.
+
+    It maximises, like the default solvers.
+    """
 
     def __init__(
         self, model: Specification, discount: float, communicator: Communicator, bounds: Integers
@@ -39,7 +42,10 @@ class PartitionedOperator(BellmanOperator):
 
 
 class MatrixFreeOperator(PartitionedOperator):
-    """Its choices are positions in `model.actions`. Any state may be next, so every rank sees all the values."""
+    """Its choices are positions in `model.actions`.
+
+    Any state may be next, so every rank sees all the values.
+    """
 
     model: Dynamics
 

@@ -20,8 +20,8 @@ from mdpkit.model.transitions import Transitions
 from mdpkit.planning.backup import Part, action_values, back_up, best_by_state, break_ties, gauss_seidel_sweep
 from mdpkit.planning.bounds import Residual, tie_ratio
 from mdpkit.planning.communicator import ALONE, Communicator
+from mdpkit.planning.driver import report
 from mdpkit.planning.shortcuts import action_elimination, policy_matrix, post_decision
-from mdpkit.planning.stats import report
 
 
 class Backup(NamedTuple):
@@ -102,7 +102,9 @@ class BellmanOperator(ABC):
         return best_by_state(self.transitions.first_pair, q, self.sign)
 
     def greedy(self, values: Values, keep: PolicyLike = None, slack: float = 0.0) -> Backup:
-        """T V, with ties, and gaps up to `slack`, going to the policy `keep` and otherwise to the first action."""
+        """T V, with ties, and gaps up to `slack`, going to the policy `keep` and otherwise to the first
+        action.
+        """
         backup, rows = self.apply(values), self.transitions
         kept = backup.choices[:0] if keep is None else self.choices_of(keep)
         settings = self.sign * self.discount, backup.inputs, tie_ratio(self.longest_row), slack
@@ -112,7 +114,10 @@ class BellmanOperator(ABC):
         return backup
 
     def gauss_seidel(self, values: Values) -> Backup:
-        """One sweep through the states in order, each backed up from the newest values. It keeps no policy."""
+        """One sweep through the states in order, each backed up from the newest values.
+
+        It keeps no policy.
+        """
         values, order = self._checked(values), self._in_order
         out = self.sign * values
         change, size = gauss_seidel_sweep(self.transitions, self.discount, 0.0, order, out)
@@ -123,7 +128,10 @@ class BellmanOperator(ABC):
         )
 
     def values(self, given: Values | None = None, name: str = "values") -> Floats:
-        """A new array, from one number, an array, a mapping by name or an earlier result. What is left out is 0."""
+        """A new array, from one number, an array, a mapping by name or an earlier result.
+
+        What is left out is 0.
+        """
         values = state_values(self.model.states, given, name, partial=True)[self.owns.start : self.owns.stop]
         return values if self.sign == self.model.sign else 0.0 - values
 

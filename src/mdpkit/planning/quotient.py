@@ -17,7 +17,10 @@ class Quotient(NamedTuple):
     origin: Indices  # each new pair's old pair, or UNSET for one that stops
 
     def choices(self, whole: TransitionSystem, mecs: EndComponents, merged_choices: Indices) -> Indices:
-        """The old states' pairs. In an end component they lead to its chosen exit, or are UNSET if it stops."""
+        """The old states' pairs.
+
+        In an end component they lead to its chosen exit, or are UNSET if it stops.
+        """
         exits = self.origin.take(merged_choices)
         exits = exits[exits != UNSET]
         choices = np.full(whole.states, UNSET, np.uint32)
@@ -30,7 +33,10 @@ class Quotient(NamedTuple):
 def end_component_quotient(
     system: TransitionSystem, mecs: EndComponents, stop_rewards: Floats | None
 ) -> Quotient:
-    """Make each end component one state, with the pairs that leave it. To stay in it is to stop with a reward."""
+    """Make each end component one state, with the pairs that leave it.
+
+    To stay in it is to stop with a reward.
+    """
     if mecs.total == 0:
         return Quotient(system, *(np.arange(n, dtype=np.uint32) for n in (system.states, len(mecs.pairs))))
     inside = np.flatnonzero(mecs.number != UNSET)

@@ -18,7 +18,7 @@ from mdpkit.model.policy import PolicyLike, as_policy
 from mdpkit.model.transitions import Transitions
 from mdpkit.planning.backup import action_values, expectations, tied_pairs
 from mdpkit.planning.bounds import tie_ratio
-from mdpkit.planning.stats import Stats
+from mdpkit.planning.driver import Stats
 
 Column: TypeAlias = "Sequence[Any] | NDArray[Any] | Coded"
 
@@ -97,7 +97,9 @@ class ValueFunction(Result, Displayed):
         return read_only(self._tied(self.specification.stored().transitions, slice(None)))
 
     def table(self, states: Sequence[int] | None = None) -> dict[str, Column]:
-        """The columns from which text, CSV, JSON and notebooks are made, for all states or those at these positions."""
+        """The columns from which text, CSV, JSON and notebooks are made, for all states or those at these
+        positions.
+        """
         names: Column = self.states if states is None else [self.states[state] for state in states]
         rows = slice(None) if states is None else np.array(states, np.intp)
         columns = {heading: column[rows] for heading, column in self._columns().items() if column is not None}

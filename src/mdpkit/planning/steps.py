@@ -14,11 +14,10 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.transitions import Transitions
 from mdpkit.planning.accuracy import Accuracy
 from mdpkit.planning.bounds import Residual
-from mdpkit.planning.driver import Iterate
+from mdpkit.planning.driver import Iterate, Stats, stats_so_far
 from mdpkit.planning.operator import BellmanOperator
 from mdpkit.planning.proper_policies import TotalRewardOperator
 from mdpkit.planning.results import Solution, ValueFunction
-from mdpkit.planning.stats import Stats, stats_so_far
 
 Kind = Literal["start", "sweep", "evaluation sweep", "evaluate", "improve", "solve"]
 
@@ -136,7 +135,10 @@ class Step(ValueFunction):
         return Iterate(self.error_bound, self.solution)
 
     def partway(self, state: int) -> Step:
-        """A sweep as it stood just after it updated the state at this position. Any other step stays whole."""
+        """A sweep as it stood just after it updated the state at this position.
+
+        Any other step stays whole.
+        """
         model, old = self.model, self._source
         if old is None:
             return self

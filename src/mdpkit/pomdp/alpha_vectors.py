@@ -34,7 +34,7 @@ from mdpkit.pomdp.beliefs import (
 class AlphaVectors(NamedTuple):
     """Alpha vectors, each with its first action and a *witness*: a belief at which it is needed."""
 
-    used: Integers  # one number: how many plans there are
+    used: Integers  # one number: how many vectors there are
     table: Floats  # [state, plan], so that a sparse belief reads a few contiguous rows
     actions: Indices
     witnesses: Beliefs
@@ -50,7 +50,7 @@ class AlphaVectors(NamedTuple):
 
 
 def alphas_from(dynamics: POMDPArrays, vectors: Floats, actions: Integers, start: Beliefs) -> AlphaVectors:
-    """Plans from the rows of `vectors`, with room for more."""
+    """Alpha vectors from the rows of `vectors`, with room for more."""
     witnesses = chosen_beliefs(start, np.zeros(len(actions), np.int64))
     return _with_room(dynamics, vectors.T, actions, np.arange(len(actions)), witnesses, len(actions) + 64)
 
@@ -63,7 +63,7 @@ def _with_room(
     witnesses: Beliefs,
     room: int,
 ) -> AlphaVectors:
-    """Plans from the `kept` columns of a table."""
+    """Alpha vectors from the `kept` columns of a table."""
     count, room = len(kept), room | 15  # rows a power of two apart would collide in the cache
     alphas = AlphaVectors(
         used=np.array([count]),
@@ -87,8 +87,8 @@ def _with_room(
 def best_alpha(alphas: AlphaVectors, beliefs: Beliefs, index: int) -> tuple[float, int]:
     """The lower bound at a belief, and the plan that gives it."""
     column_means(beliefs, index, alphas.table, alphas.used[0], alphas.scores)
-    plan = position_of_max(alphas.scores, alphas.used[0])
-    return alphas.scores[plan], plan
+    alpha = position_of_max(alphas.scores, alphas.used[0])
+    return alphas.scores[alpha], alpha
 
 
 @inline
@@ -119,8 +119,8 @@ def back_up(
         for observation in range(dynamics.observations):
             alphas.sequels[row + observation] = -1
         for child in range(count):
-            ahead, plan = best_alpha(alphas, branches.beliefs, child)
-            alphas.sequels[row + branches.observations[child]] = plan
+            ahead, alpha = best_alpha(alphas, branches.beliefs, child)
+            alphas.sequels[row + branches.observations[child]] = alpha
             value += dynamics.discount * branches.probabilities[child] * ahead
         # Any plan will do after an observation that is impossible from here.
         usual = alphas.sequels[row + branches.observations[position_of_max(branches.probabilities, count)]]
@@ -161,7 +161,7 @@ def _add_alpha(dynamics: POMDPArrays, alphas: AlphaVectors, action: int) -> None
 
 
 def pruned(dynamics: POMDPArrays, alphas: AlphaVectors, start: Beliefs, spare: int) -> AlphaVectors:
-    """A copy of the plans that are best at the start or at some witness, with room for `spare` more."""
+    """A copy of the vectors that are best at the start or at some witness, with room for `spare` more."""
     count = int(alphas.used[0])
     winners = np.append(best_alphas(alphas, alphas.witnesses, count), best_alphas(alphas, start, 1))
     kept = np.unique(winners)
@@ -169,7 +169,7 @@ def pruned(dynamics: POMDPArrays, alphas: AlphaVectors, start: Beliefs, spare: i
         alphas.perturbation
     ):  # the plans that end the waiting may be best only where the state is all but known
         kept = np.union1d(kept, alphas.table[:, :count].argmax(axis=1))
-    # A plan keeps its witness if it is still best there, and otherwise takes one at which it is.
+    # A vector keeps its witness if it is still best there, and otherwise takes one at which it is.
     log_step = np.arange(count)
     log_step[winners[:-1]] = np.arange(count)
     own = np.flatnonzero(winners[:-1] == np.arange(count))

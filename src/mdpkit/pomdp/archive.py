@@ -1,4 +1,4 @@
-"""Plans that the search has dropped, but with which others go on.
+"""The alpha vectors, each of a conditional plan, that the search has dropped, but with which others go on.
 
 A policy that takes the best vector's action is sure to earn that vector's value only if the plans that
 it goes on with are there too. Scanning them all would slow the search, so they wait here.
@@ -16,7 +16,7 @@ from mdpkit.pomdp.alpha_vectors import AlphaVectors
 from mdpkit.pomdp.policy_graph import Layer
 
 MAX_NUMBERS = 60_000_000
-FEW_NUMBERS = 50_000  # in the plans in use; with no more, one that covers an old plan is looked for
+FEW_NUMBERS = 50_000  # in the vectors in use; with no more, one that covers an old plan is looked for
 
 
 class AlphaVector(NamedTuple):
@@ -43,7 +43,7 @@ def with_dropped(archive: Archive, before: AlphaVectors, after: AlphaVectors, st
 
 
 def policy_of(archive: Archive, alphas: AlphaVectors, count: int, start: Floats, slack: float) -> Layer:
-    """The first `count` plans, and the dropped ones with which the best at the start goes on."""
+    """The first `count` vectors, and the dropped ones with which the best at the start goes on."""
     vectors = alphas.table[:, :count].T
 
     def cover(vector: Floats) -> int | None:
@@ -52,8 +52,8 @@ def policy_of(archive: Archive, alphas: AlphaVectors, count: int, start: Floats,
 
     best, search = int(np.argmax(vectors @ start)), cover if vectors.size <= FEW_NUMBERS else None
     dropped = _sequels(archive, alphas, count, [best], _room(alphas), search).values()
-    actions = np.array([*alphas.actions[:count], *(plan.action for plan in dropped)])
-    return np.vstack([vectors, *(plan.vector for plan in dropped)]), actions
+    actions = np.array([*alphas.actions[:count], *(alpha.action for alpha in dropped)])
+    return np.vstack([vectors, *(alpha.vector for alpha in dropped)]), actions
 
 
 def _sequels(
@@ -64,7 +64,7 @@ def _sequels(
     most: int,
     cover: Callable[[Floats], int | None] | None = None,
 ) -> Archive:
-    """The dropped plans that some in use go on with, nearest first. `cover` may find one to stand in."""
+    """The dropped vectors that some in use go on with, nearest first. `cover` may find one to stand in."""
     in_use = {serial: column for column, serial in enumerate(alphas.serials[:count].tolist())}
     queue = [int(alphas.serials[column]) for column in columns]
     seen, found = set(queue), Archive()

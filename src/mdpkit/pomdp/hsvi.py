@@ -30,9 +30,9 @@ WORK_BEFORE_TIGHTER_BOUND = 60_000_000
 TIGHTER_BOUND_WORK = 600_000_000
 LEAST_SHARE = 0.15  # of the work, for each kind of trial
 AIM, EXPLORE = 0.75, 0.07  # see `search.Effort`
-MARGIN = 5e-3  # the part of the gap that may be lost by not adding plans that gain little
+MARGIN = 5e-3  # the part of the gap that may be lost by not adding vectors that gain little
 INTERPRETED_BACKUPS = 10_000
-MAX_BYTES = 2**30  # for the plans, and again for the graph
+MAX_BYTES = 2**30  # for the vectors, and again for the graph
 MAX_TIDIED = 10_000  # numbers in the final vectors; more are not worth pruning exactly
 
 
@@ -40,7 +40,7 @@ MAX_TIDIED = 10_000  # numbers in the final vectors; more are not worth pruning 
 class SearchBounds:
     model: POMDP
     alphas: alpha_vectors.AlphaVectors
-    count: int  # of the plans, which the solver never writes again
+    count: int  # of the vectors, which the solver never writes again
     dropped: archive.Archive
     lower: float
     upper: float
@@ -52,7 +52,7 @@ class SearchBounds:
         return self.upper - self.lower
 
     def solution(self) -> BeliefSolution:
-        slack = 1e-6 * self.target  # less than the toll
+        slack = 1e-6 * self.target  # less than the perturbation
         vectors, actions = archive.policy_of(self.dropped, self.alphas, self.count, self.model.start, slack)
         if vectors.size <= MAX_TIDIED:
             with _patience(self.model, self.backups):

@@ -112,7 +112,9 @@ def _outcome_count(dynamics: POMDPArrays) -> int:
 
 
 def _one_step_beliefs(dynamics: POMDPArrays) -> tuple[Any, Integers, Floats]:
-    """The corners and the distinct b[s, a, o], as a sparse matrix; the row of each b[s, a, o]; its probability."""
+    """The corners and the distinct b[s, a, o], as a sparse matrix; the row of each b[s, a, o]; its
+    probability.
+    """
     from scipy import sparse
 
     states, actions, observations = dynamics.states, dynamics.actions, dynamics.observations

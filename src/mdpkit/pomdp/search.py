@@ -92,8 +92,8 @@ def search(
                 ceilings[other] = graph.q[node, other]
         else:
             column_means(path, depth, graph.informed.q, dynamics.actions, ceilings)
-        value, plan = best_alpha(alphas, path, depth)
-        entries = size(path, depth)  # of beliefs at which the plans are scored
+        value, alpha = best_alpha(alphas, path, depth)
+        entries = size(path, depth)  # of beliefs at which the vectors are scored
 
         if counts[RETURNING]:
             known = alphas.used[0]
@@ -106,7 +106,7 @@ def search(
             if not trial.guided:
                 # Episodes take turns to follow the best plan and the informed bound.
                 action = (
-                    alphas.actions[plan] if counts[TRIALS] % 2 else position_of_max(ceilings, len(ceilings))
+                    alphas.actions[alpha] if counts[TRIALS] % 2 else position_of_max(ceilings, len(ceilings))
                 )
                 if rng.random() < effort.explore:
                     action = int(rng.random() * dynamics.actions)

@@ -18,7 +18,10 @@ from mdpkit.model.mdp import MDP
 
 
 class AliasTable(NamedTuple):
-    """Rows of probabilities, ready to draw from. Row `i` has the entries from `first[i]` up to `first[i + 1]`."""
+    """Rows of probabilities, ready to draw from.
+
+    Row `i` has the entries from `first[i]` up to `first[i + 1]`.
+    """
 
     first: Indices
     share: Floats  # how much of its slot an entry keeps

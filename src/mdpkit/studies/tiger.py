@@ -35,8 +35,9 @@ def study(given: Settings, progress: Callable[[str], object] | None = None) -> m
     report = mk.Report("Tiger: when to stop listening", given, progress)
     report.heading("The problem")
     report.text(
-        f"""A tiger is behind one of two doors, each with probability 0.5. Listening costs {given.listen_cost:g}
-        and gives the true side with probability {given.accuracy:g}. The tiger's door pays {-given.penalty:zg}, the
+        f"""A tiger is behind one of two doors, each with probability 0.5. Listening costs
+        {given.listen_cost:g} and gives the true side with probability {given.accuracy:g}. The tiger's door
+        pays {-given.penalty:zg}, the
         other {given.prize:+g}, and opening either ends the episode. The discount is {given.discount:g}. In
         the sample the tiger is on the left. The lead is how many more times it was heard left than right."""
     )

@@ -158,7 +158,8 @@ def slipping(report: mk.Report, world: mk.MDP, certain: mk.MDP, given: Settings)
     report.heading(f"3. When moves slip with probability {world.layout.grid.slip:g}")
     report.text(
         """The TD update needs no change, since it uses the cell that was really reached. The choice of move
-        does: it must weigh each neighbour's utility by the probability of landing there, which takes the model."""
+        does: it must weigh each neighbour's utility by the probability of landing there, which takes the
+        model."""
     )
     report.verbatim("best move = argmax_a Σ_t P(t | s, a) [ R(s, a, t) + discount · U(t) ]")
     models = {"the true model": world, "a model with no slips": certain}

@@ -1,7 +1,7 @@
 """A model estimated from logged steps: each outcome's probability is its share of the pair's count."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.formats.tables.headings import Schema
-from mdpkit.formats.tables.sources import read_table
+from mdpkit.formats.tables.sources import TableLike, read_table
 from mdpkit.formats.tables.steps import Steps, known_as, read_steps
 from mdpkit.formats.tables.table import Table
 from mdpkit.formats.tables.transitions import naming_file, read_rewards
@@ -18,6 +18,7 @@ from mdpkit.model.arrays import Flags, Floats, Integers, read_only
 from mdpkit.model.assembly import from_transitions, stable_order
 from mdpkit.model.checks import check_count
 from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import Start
 from mdpkit.model.spaces import Space
 from mdpkit.model.validation import checked_discount
 
@@ -47,15 +48,15 @@ class EstimatedMDP(MDP):
 
 
 def estimate(
-    log: Any,
+    log: TableLike,
     *,
     discount: float | None = None,
     min_count: int = 1,
     drop_unexplored: bool = False,
     end_unexplored: bool = False,
     minimize: bool | None = None,
-    terminal: Any = (),
-    start: Any = None,
+    terminal: Hashable | Iterable[Hashable] = (),
+    start: Start = None,
     columns: Mapping[str, str] | None = None,
     ignore: Iterable[str] | str = (),
     sheet: str | None = None,

@@ -2,15 +2,25 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.formats.disk import suffix_of
+from mdpkit.formats.disk import FilePath, suffix_of
 from mdpkit.formats.tables.delimited import read_delimited
 from mdpkit.formats.tables.headings import Schema
 from mdpkit.formats.tables.table import Table
+
+
+class DataFrame(Protocol):
+    """Of pandas, Polars or Arrow."""
+
+    @property
+    def columns(self) -> object: ...
+
+
+TableLike: TypeAlias = FilePath | DataFrame | Mapping[str, Any] | Iterable[Sequence[Any] | Mapping[str, Any]]
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 

@@ -8,8 +8,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from mdpkit.errors import ModelError
 from mdpkit.formats.disk import FilePath, reading
-from mdpkit.formats.tables.comments import is_blank
-from mdpkit.formats.tables.delimited import TITLE_LINES, table_of_file
+from mdpkit.formats.tables.delimited import TITLE_LINES, is_blank, table_of_file
 from mdpkit.formats.tables.headings import Schema
 from mdpkit.formats.tables.table import Table
 from mdpkit.formats.tables.workbook_xml import Cell, Survey, surveys

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -12,13 +12,14 @@ import numpy as np
 from mdpkit.errors import ModelError, ModelWarning
 from mdpkit.formats.disk import naming
 from mdpkit.formats.tables.headings import Schema
-from mdpkit.formats.tables.sources import read_table
+from mdpkit.formats.tables.sources import TableLike, read_table
 from mdpkit.formats.tables.steps import Steps, known_as, read_steps
 from mdpkit.formats.tables.table import Table
 from mdpkit.formats.tables.unused import checked_notes
 from mdpkit.model.arrays import Floats, Integers
 from mdpkit.model.assembly import from_transitions
 from mdpkit.model.mdp import MDP
+from mdpkit.model.parsing import Start
 from mdpkit.model.spaces import suggestion
 from mdpkit.model.validation import checked_discount, rounding_allowance
 
@@ -28,12 +29,12 @@ TYPED_STATES = 1000  # a larger table is a program's work, and has no misspellin
 
 
 def from_table(
-    table: Any,
+    table: TableLike,
     *,
     discount: float | None = None,
     minimize: bool | None = None,
-    terminal: Any = (),
-    start: Any = None,
+    terminal: Hashable | Iterable[Hashable] = (),
+    start: Start = None,
     columns: Mapping[str, str] | None = None,
     ignore: Iterable[str] | str = (),
     sheet: str | None = None,

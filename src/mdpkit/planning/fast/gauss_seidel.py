@@ -14,8 +14,8 @@ from mdpkit.model.arrays import Floats, Indices, Integers
 from mdpkit.model.graph import Graph, breadth_first, components, model_graph, reversed_graph
 from mdpkit.model.transitions import Transitions
 from mdpkit.planning.backup import action_value, back_up_in_place, gauss_seidel_sweep, larger
+from mdpkit.planning.driver import report
 from mdpkit.planning.operator import Backup, SparseOperator
-from mdpkit.planning.stats import report
 
 WIDTH = 48  # the most layers that the wavefront keeps revisiting
 FEW = 0.002  # of the states

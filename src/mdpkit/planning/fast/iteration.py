@@ -66,7 +66,9 @@ class InexactPolicyIteration:
     def improved(
         self, backup: Backup, error: float, goal: float, merit: Floats | None = None
     ) -> Floats | None:
-        """Better values than the backup's, or None once progress has ceased. A residual within `goal` will do.
+        """Better values than the backup's, or None once progress has ceased.
+
+        A residual within `goal` will do.
 
         Progress is a fall in the `error`, or a rise in the `merit`, which is by default the values.
         """

@@ -12,9 +12,9 @@ import numpy as np
 
 from mdpkit.jit import Kernel, in_parallel, kernel
 from mdpkit.model.arrays import Floats, Indices
+from mdpkit.planning.driver import report
 from mdpkit.planning.fast.sweeps import Sweeps, with_common_change
 from mdpkit.planning.operator import Backup, BellmanOperator
-from mdpkit.planning.stats import report
 
 USUAL_SWEEPS, MAX_SWEEPS = 50, 1000  # in a round, so that limits, progress and checkpoints get their turn
 KRYLOV_COST = 1.5  # of one product, in sweeps
@@ -101,7 +101,9 @@ class _Equations:
         return out
 
     def bicgstab(self, residual: Floats, size: float, reduction: float, most: int) -> tuple[Floats, int]:
-        """A step that shrinks the residual of values of this `size`, if all goes well, and the products taken."""
+        """A step that shrinks the residual of values of this `size`, if all goes well, and the products
+        taken.
+        """
         report("BiCGStab")
         T, count, step = self.T, len(residual), np.zeros(len(residual))
         # The residual is scaled up to the size of the values, or subtracting the rewards would drown it.

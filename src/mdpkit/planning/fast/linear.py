@@ -12,9 +12,9 @@ import numpy as np
 from mdpkit.jit import LARGE_JOB, is_interpreted, kernel
 from mdpkit.model.arrays import Floats, Indices
 from mdpkit.model.graph import UNSET, Graph, components, entries
+from mdpkit.planning.driver import report
 from mdpkit.planning.fast import elimination
 from mdpkit.planning.fast.multigrid import Level, merged
-from mdpkit.planning.stats import report
 
 STEPS = 6  # between restarts of the Krylov method
 RESTARTS = 8

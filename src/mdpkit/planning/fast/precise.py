@@ -9,8 +9,8 @@ import numpy as np
 
 from mdpkit.model.arrays import Floats, Indices
 from mdpkit.model.graph import components, policy_graph
+from mdpkit.planning.driver import report
 from mdpkit.planning.end_components import TransitionSystem
-from mdpkit.planning.stats import report
 
 MAX_EXACT_TRANSITIONS = 20_000
 EFFORT = 2e6  # about a few seconds, in operations on fractions of a few machine words

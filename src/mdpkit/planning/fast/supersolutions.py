@@ -76,7 +76,10 @@ class SubAndSupersolution:
     def _perturbed(
         self, values: Floats, sign: int, rise: float, meanwhile: Candidate | None
     ) -> Generator[Candidate, None, Perturbed]:
-        """Solve with lower rewards (sign 1) or higher (-1). Gives up if a value climbs by more than `rise`."""
+        """Solve with lower rewards (sign 1) or higher (-1).
+
+        Gives up if a value climbs by more than `rise`.
+        """
         ceiling, perturbation = values + rise, 0.0
         self.solver.restart()
         while True:

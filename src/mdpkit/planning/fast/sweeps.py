@@ -10,8 +10,8 @@ import math
 from mdpkit.jit import kernel, vectorized
 from mdpkit.model.arrays import Floats
 from mdpkit.planning.bounds import Residual
+from mdpkit.planning.driver import report
 from mdpkit.planning.operator import Backup, BellmanOperator
-from mdpkit.planning.stats import report
 
 BATCH = 4  # sweeps between two looks at the rate of convergence
 TRIAL = 40  # sweeps are not given up before they have had one part in so many of their budget

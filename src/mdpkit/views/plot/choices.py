@@ -7,13 +7,24 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import Colormap
+from numpy.typing import ArrayLike
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Flags, Floats
 from mdpkit.model.mdp import StateActionPairs
+from mdpkit.model.parsing import Result
+from mdpkit.model.policy import PolicyLike
 from mdpkit.model.validation import as_floats
 from mdpkit.views.plot import canvas, style
-from mdpkit.views.plot.subjects import chosen_pairs, model_of, positions, source_of, state_columns, value_word
+from mdpkit.views.plot.subjects import (
+    Subject,
+    chosen_pairs,
+    model_of,
+    positions,
+    source_of,
+    state_columns,
+    value_word,
+)
 
 # Shapes that point right, in a cell of side 1 around (0, 0).
 ARROW = [(-0.36, 0.07), (0, 0.07), (0, 0.25), (0.4, 0), (0, -0.25), (0, -0.07), (-0.36, -0.07)]
@@ -23,7 +34,7 @@ POINTER = [(0, 0.055), (0.13, 0), (0, -0.055)]
 WEDGE = [(0, 0), (0.5, 0.5), (0.5, -0.5)]
 
 
-def policy(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
+def policy(subject: Subject, policy: PolicyLike = None, *, ax: Axes | None = None) -> Axes:
     """An arrow for the action in each cell, and one for each that ties with it. It can overlay `values`."""
     model, chosen = model_of(subject).pairs, chosen_pairs(subject, policy)
     if model.layout is not None:
@@ -56,8 +67,8 @@ def arrows(ax: Axes, model: StateActionPairs, chosen: Flags) -> None:
 
 
 def q_values(
-    subject: Any,
-    q: Any = None,
+    subject: Subject,
+    q: ArrayLike | Result | None = None,
     *,
     ax: Axes | None = None,
     label: str | None = None,

@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from mdpkit.errors import ModelError
+from mdpkit.simulation.result import Simulation
 from mdpkit.views.plot import canvas, style
-from mdpkit.views.plot.subjects import model_of, positions
+from mdpkit.views.plot.subjects import Subject, model_of, positions
 
 JITTER = 0.17  # of a cell, so that a step taken twice shows twice
 
 
-def paths(subject: Any, episodes: int | Iterable[int] = 0, *, ax: Axes | None = None) -> Axes:
+def paths(subject: Subject, episodes: int | Iterable[int] = 0, *, ax: Axes | None = None) -> Axes:
     """Episodes of a simulation, or of a run that kept its paths, from a dot to a cross."""
     model = model_of(subject)
     if not hasattr(subject, "path"):
@@ -44,7 +45,7 @@ def paths(subject: Any, episodes: int | Iterable[int] = 0, *, ax: Axes | None = 
     return ax
 
 
-def returns(simulation: Any, *, ax: Axes | None = None) -> Axes:
+def returns(simulation: Simulation, *, ax: Axes | None = None) -> Axes:
     """A histogram of a simulation's discounted returns, with their mean."""
     if not hasattr(simulation, "discounted_returns"):
         raise ModelError(f"this needs a simulation, but was given a {type(simulation).__name__}")

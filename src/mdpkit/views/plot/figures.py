@@ -16,7 +16,7 @@ from mdpkit.learning.results import Run
 from mdpkit.planning.history import History
 from mdpkit.views.plot import canvas, episodes, hidden, lines, maps, network
 from mdpkit.views.plot.animation import animate
-from mdpkit.views.plot.subjects import has_policy, model_of
+from mdpkit.views.plot.subjects import Subject, has_policy, model_of
 
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".gif")
 DPI = 130
@@ -26,7 +26,7 @@ PATHS = 5
 Panel = tuple[str, Callable[..., Axes], tuple[float, float]]  # a title, what draws it, and its inches
 
 
-def overview(subject: Any) -> Figure:
+def overview(subject: Subject) -> Figure:
     """A figure of one to three panels that sum up any model or result. Pyplot does not hold it."""
     titles, painters, sizes = zip(*_panels(subject), strict=True)
     widths, heights = zip(*sizes, strict=True)

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from mdpkit.errors import ModelError
 from mdpkit.model.validation import as_floats
+from mdpkit.pomdp.solution import BeliefSolution
 from mdpkit.views.plot import canvas, lines, style
-from mdpkit.views.plot.subjects import model_of, value_word
+from mdpkit.views.plot.subjects import Subject, model_of, value_word
 
 DRAWN_VECTORS = 300
 
 
-def beliefs(model: Any, beliefs: Any, *, ax: Axes | None = None, observations: Sequence[Any] = ()) -> Axes:
+def beliefs(
+    model: Subject, beliefs: ArrayLike, *, ax: Axes | None = None, observations: Sequence[Any] = ()
+) -> Axes:
     """Beliefs by step, as `POMDP.filter` gives them: a line for each state, or a heat map if they are many.
 
     The `observations` that led to each belief after the first are written under the steps.
@@ -23,7 +27,8 @@ def beliefs(model: Any, beliefs: Any, *, ax: Axes | None = None, observations: S
     states, probabilities = model_of(model).states, as_floats(beliefs, "the beliefs")
     if probabilities.ndim != 2 or probabilities.shape[1] != len(states) or not len(probabilities):
         raise ModelError(
-            f"the beliefs have shape {probabilities.shape}; give a row for each step, of {len(states):,} probabilities"
+            f"the beliefs have shape {probabilities.shape}; "
+            f"give a row for each step, of {len(states):,} probabilities"
         )
     steps = np.arange(len(probabilities))
     if len(observations) not in (0, len(steps) - 1):
@@ -53,7 +58,7 @@ def beliefs(model: Any, beliefs: Any, *, ax: Axes | None = None, observations: S
 
 
 def alpha_vectors(
-    solution: Any, *, ax: Axes | None = None, between: tuple[Any, Any] | None = None, step: int = 0
+    solution: BeliefSolution, *, ax: Axes | None = None, between: tuple[Any, Any] | None = None, step: int = 0
 ) -> Axes:
     """Each vector's value along a line of beliefs, by action, with the best of them in bold.
 

@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.mdp import Specification
+from mdpkit.model.parsing import Values
+from mdpkit.model.policy import PolicyLike
 from mdpkit.views.plot import canvas, choices, style
 from mdpkit.views.plot.subjects import (
+    Subject,
     by_state,
     chosen_pairs,
     model_of,
@@ -22,7 +25,7 @@ from mdpkit.views.plot.subjects import (
 )
 
 
-def world(model: Any, *, ax: Axes | None = None) -> Axes:
+def world(model: Subject, *, ax: Axes | None = None) -> Axes:
     """A grid's map, with a key to its walls and special cells."""
     model = model_of(model)
     ax = canvas.backdrop(model, ax)
@@ -34,11 +37,11 @@ def world(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def values(
-    subject: Any,
-    numbers: Any = None,
+    subject: Subject,
+    numbers: Values | None = None,
     *,
     ax: Axes | None = None,
-    policy: Any = False,
+    policy: PolicyLike = False,
     label: str | None = None,
     scale: str = "linear",
     limits: tuple[float, float] | None = None,
@@ -84,7 +87,7 @@ def values(
     return ax
 
 
-def grey_image(subject: Any, numbers: Any = None) -> NDArray[np.uint8]:
+def grey_image(subject: Subject, numbers: Values | None = None) -> NDArray[np.uint8]:
     """One pixel a cell, top row first: round(255 (v - min) / (max - min)), and 0 for walls."""
     layout = model_of(subject).layout
     if layout is None:
@@ -96,14 +99,14 @@ def grey_image(subject: Any, numbers: Any = None) -> NDArray[np.uint8]:
     return layout.image(levels, wall=0).astype(np.uint8)  # type: ignore[no-any-return]
 
 
-def grey(subject: Any, numbers: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
+def grey(subject: Subject, numbers: Values | None = None, *, ax: Axes | None = None, **options: Any) -> Axes:
     """The levels of `grey_image`, with walls told apart from black. The options are those of `values`."""
     levels = grey_image(subject, numbers)[~model_of(subject).layout.walls]
     look: dict[str, Any] = {"label": "grey level", "limits": (0, 255), "colours": "gray"}
     return values(subject, levels, ax=ax, **look | options)
 
 
-def visits(subject: Any, counts: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
+def visits(subject: Subject, counts: Values | None = None, *, ax: Axes | None = None, **options: Any) -> Axes:
     """How often a simulation or a learning run was in each state. The options are those of `values`."""
     source, _ = source_of(subject, counts)
     counts = by_state(subject, counts, "state_visits" if hasattr(source, "state_visits") else "visits")

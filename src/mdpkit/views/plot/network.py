@@ -12,14 +12,15 @@ from matplotlib.path import Path
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Flags
 from mdpkit.model.mdp import MDP
+from mdpkit.model.policy import PolicyLike
 from mdpkit.views.plot import canvas, style
-from mdpkit.views.plot.subjects import chosen_pairs, has_policy, model_of
+from mdpkit.views.plot.subjects import Subject, chosen_pairs, has_policy, model_of
 
 MAX_STATES, MAX_ARROWS, LABELLED_ARROWS = 30, 400, 60
 SIZE = 6.4, 6.4
 
 
-def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
+def graph(subject: Subject, policy: PolicyLike = None, *, ax: Axes | None = None) -> Axes:
     """A model's transitions, coloured by action and labelled with their probabilities.
 
     Rewards are shown in the states if they belong to them, and otherwise after each probability.
@@ -88,7 +89,9 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
 
 
 def _edges(model: MDP, shown: Flags) -> dict[tuple[int, int, int, bool], list[float]]:
-    """By state, action, next state and whether the episode ends: the probability, and probability times reward."""
+    """By state, action, next state and whether the episode ends: the probability, and probability times
+    reward.
+    """
     edges: defaultdict[tuple[int, int, int, bool], Any] = defaultdict(float)
     for pair in np.flatnonzero(shown).tolist():
         state, action = int(model.pair_states[pair]), int(model.pair_actions[pair])

@@ -1,6 +1,6 @@
 """What there is to draw in each kind of result."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from mdpkit.model.parsing import aligned
 from mdpkit.model.policy import as_policy
 from mdpkit.model.validation import as_floats
 from mdpkit.planning.results import Solution, ValueFunction
+
+Subject: TypeAlias = Displayed | Specification  # a model or a result
 
 DETAILED = 64  # cells across, up to which each has its own arrow or outline
 
