@@ -181,7 +181,7 @@ def test_painting_and_sharing(visit, address, tmp_path):
     shows(page, "optimal", mk.solve(world))
     press(page, "Episode")
 
-    press(page, "Partition")
+    press(page, "Share")
     expect(page.get_by_role("dialog")).to_be_visible()
     with page.expect_download() as download:
         press(page, "Download world file")

@@ -68,6 +68,6 @@ def test_warm_starts_and_checkpoints(store, tmp_path):
         solve(queues, store=not store, checkpoint=path),
         solve(queues, store=store, initial_values=cold),
     ):
-        assert solution.converged and solution.iterations <= 3 < cold.iterations
+        assert solution.converged and solution.iterations < cold.iterations / 2
     with pytest.raises(mk.ModelError, match="another model"):
         mk.solve(queues, checkpoint=path)

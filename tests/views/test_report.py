@@ -43,9 +43,9 @@ def test_a_part_needs_a_plain_name_of_its_own(name):
 
 
 def test_contrast_agrees_with_welchs_test():
-    probability, verdicts = np.random.default_rng(0), set()
+    rng, verdicts = np.random.default_rng(0), set()
     for _ in range(100):
-        a, b = probability.normal(0, 1, 6), probability.normal(1.5, 3, 11)
+        a, b = rng.normal(0, 1, 6), rng.normal(1.5, 3, 11)
         apart = stats.ttest_ind(a, b, equal_var=False).pvalue < 0.05
         sentence = mk.contrast("It", {"a": a, "b": b})
         assert (f"higher with {'a' if a.mean() > b.mean() else 'b'}" if apart else "noise") in sentence

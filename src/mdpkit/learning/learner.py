@@ -281,7 +281,7 @@ class Learner:
     def _build(self, initial: Any) -> None:
         setup, spec = self.setup, self.setup.specification
         seeds = np.random.SeedSequence(setup.seed)
-        probability, exploration_rng, rng = map(
+        world_rng, exploration_rng, rng = map(
             SplitMix64, seeds.generate_state(3, np.uint64).astype(np.uint64).reshape(3, 1)
         )
         q, values = (spec.sign * table + 0.0 for table in first_estimates(setup, initial, seeds))
@@ -289,9 +289,9 @@ class Learner:
         self._world: Any
         available: Any
         if setup.model is None:
-            self._world = available = Environment(setup.env, spec, probability)
+            self._world = available = Environment(setup.env, spec, world_rng)
         else:
-            self._world = simulator_of(setup.model, setup.start, probability)
+            self._world = simulator_of(setup.model, setup.start, world_rng)
             available = AvailableActions(read_only(spec.first_pair), read_only(spec.pair_actions))
         self._agent = Agent(
             q=q,

@@ -135,7 +135,7 @@ class Run(Snapshot):
 
     @property
     def start_value(self) -> float:
-        """The estimate at the model's start or, in an environment, its mean over the episodes' first states."""
+        """The estimate at the model's start or, in an environment, its mean over the first states seen."""
         return (
             float(self.values[self.starts].mean())
             if self.model is None and self.episodes

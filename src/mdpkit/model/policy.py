@@ -274,7 +274,11 @@ def _of_result(model: Specification, result: Any) -> Policy:
     renumbered = np.full(len(result.actions) + 1, NO_ACTION)
     renumbered[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
 
+    same = result.states == model.states and result.actions == model.actions
+
     def rule(policy: Any) -> Policy:
+        if same and policy.ndim == 1:
+            return ByPosition(model, policy)
         taken = policy[rows] if policy.ndim == 1 else None
         if taken is not None and (rows >= 0).all() and (renumbered[taken[taken >= 0]] >= 0).all():
             return ByPosition(model, renumbered[taken])
@@ -289,7 +293,7 @@ def _of_result(model: Specification, result: Any) -> Policy:
 
     if getattr(result, "horizon", None) is None:
         return rule(result.policy)
-    paid = state_values(model.states, np.where(rows >= 0, result.terminal_values[rows], 0), "terminal_values")
+    paid = result.terminal_values[positions_in(result, model.states, "the plan")]
     return ByPeriod(model, result.horizon, lambda step: rule(result.policy_at(step)), paid)
 
 

@@ -44,7 +44,7 @@ class Criterion(ABC):
 
     @property
     def objective(self) -> str:
-        """The words by which a checkpoint is told from one of the same transitions under another criterion."""
+        """The words that tell a checkpoint from one of the same transitions under another criterion."""
         return f"{'cost' if self.model.minimize else 'reward'} at discount {self.model.discount}"
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The one loop that runs any solver: it owns the clock, the stats, progress reports, checkpoints and Ctrl-C."""
+"""The one loop that runs any solver: it owns the clock, stats, progress, checkpoints and Ctrl-C."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager

@@ -28,7 +28,7 @@ class EndComponents(NamedTuple):
 
 
 class TransitionSystem:
-    """The transitions of a model, or of a quotient of it, and each pair's probability of ending the episode."""
+    """The transitions of a model or of its quotient, and each pair's probability of ending the episode."""
 
     def __init__(self, model: MDP, transitions: Transitions, exit_probabilities: Floats) -> None:
         self.model, self.transitions, self.exit_probabilities = model, transitions, exit_probabilities

@@ -88,7 +88,7 @@ def termination_chance(
     --------
     >>> import mdpkit as mk
     >>> mk.termination_chance(mk.worlds.circle(), "uniform", until=2, horizon=1)[:3]
-    array([0.5, 1. , 0.5])
+    array([0. , 1. , 0.5])
     """
     policy = as_policy(checked_model(model), policy)
     chain = induced_chain(model, policy.at(0), until=until)

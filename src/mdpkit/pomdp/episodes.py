@@ -27,13 +27,7 @@ from mdpkit.pomdp.beliefs import (
 )
 from mdpkit.pomdp.solution import BeliefSolution
 from mdpkit.simulation.result import Simulation
-from mdpkit.simulation.rollout import (
-    NOTHING,
-    Settings,
-    checked_run,
-    course_of,
-    rolled_out,
-)
+from mdpkit.simulation.rollout import NOTHING, Settings, course_of, long_enough, rolled_out
 from mdpkit.simulation.sampling import (
     AliasTable,
     Sampler,
@@ -155,16 +149,20 @@ def simulate(model: POMDP, policy: object, settings: Settings) -> BeliefSimulati
     if settings.until is not None:
         raise ModelError("`until` does not apply to a POMDP, whose state is hidden")
     horizon = policy.horizon if isinstance(policy, BeliefSolution) else None
-    episodes, max_steps, seed = checked_run(model.mdp, horizon, *settings[:3])
-    check_count(max_steps, "max_steps", most=MAX_STEPS)
     model = model if settings.start is None else model.with_start(model.belief(settings.start))
-    course, actor = course_of(model.mdp, None, None, max_steps), _actor(model, policy)
-    if max_steps == horizon:  # a terminal state pays a step after it is reached, so not at the horizon
-        course = course._replace(last_values=np.zeros(len(model.states)))
-    records = rolled_out(course, actor, episodes, seed, settings.paths, actor.table[0].size)
-    return BeliefSimulation(
-        model=model, seed=seed, max_steps=max_steps, **records.fields(model.mdp.pair_actions)
-    )
+    actor = _actor(model, policy)
+
+    def run(episodes: int, max_steps: int, seed: int) -> BeliefSimulation:
+        check_count(max_steps, "max_steps", most=MAX_STEPS)
+        course = course_of(model.mdp, None, None, max_steps)
+        if max_steps == horizon:  # a terminal state pays a step after it is reached, so not at the horizon
+            course = course._replace(last_values=np.zeros(len(model.states)))
+        fields = rolled_out(course, actor, episodes, seed, settings.paths, actor.table[0].size).fields(
+            model.mdp.pair_actions
+        )
+        return BeliefSimulation(model=model, seed=seed, max_steps=max_steps, **fields)
+
+    return long_enough(run, model.mdp, horizon, settings)
 
 
 def sample_step(

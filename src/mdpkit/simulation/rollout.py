@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from mdpkit.jit import kernel, optional, record
 from mdpkit.jit.records import Parts
 from mdpkit.model.arrays import Flags, Floats, Indices, Integers, read_only
 from mdpkit.model.checks import checked_count, checked_seed
+from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.graph import UNSET
-from mdpkit.model.mdp import MDP, Specification
+from mdpkit.model.mdp import MDP
 from mdpkit.model.parsing import Start, StateSet, start_distribution, state_mask
 from mdpkit.model.policy import ByPeriod, Policy, PolicyLike, as_policy
 from mdpkit.planning.end_components import system_of
@@ -30,10 +32,13 @@ from mdpkit.simulation.sampling import (
     terminal_value,
 )
 
+S = TypeVar("S", bound=Simulation)
+
 MAX_EPISODES = 100_000_000
 MAX_STEPS = 1_000_000_000  # in one episode
 DEFAULT_STEPS = 1000  # or more, until the discount leaves a step a negligible weight
 NEGLIGIBLE_WEIGHT = 1e-6
+LONG_EPISODE = 100_000
 MAX_DEFAULT_WORK = 2e9  # steps in all
 PATH_ROOM = 2_000_000  # entries kept unless the caller says otherwise, at 16 bytes each
 MAX_PATH_ROOM = 250_000_000
@@ -118,24 +123,22 @@ class Records(NamedTuple):
 
 def simulate(model: MDP, policy: PolicyLike, settings: Settings) -> Simulation:
     policy = as_policy(model, policy)
-    episodes, max_steps, seed = checked_run(model, policy.horizon, *settings[:3])
-    course = course_of(model, settings.start, settings.until, max_steps)
-    if isinstance(policy, ByPeriod) and max_steps == policy.horizon:
-        course = course._replace(last_values=policy.terminal_values)
-    actor, may_lengthen = (
-        _actor(policy, max_steps),
-        settings.max_steps is None and model.discount == 1 and not policy.horizon,
-    )
-    while True:
-        records = rolled_out(course, actor, episodes, seed, settings.paths)
-        cut_short = records.last_states[records.endings == TRUNCATED]
-        if not (may_lengthen and len(cut_short) and _may_end(model, policy)[cut_short].any()):
-            break
-        # With no discount, what an episode would still earn does not fade.
-        course = course._replace(max_steps=checked_default(10 * course.max_steps, len(cut_short)))
-    fields = records.fields(model.pair_actions)
-    del fields["path_observations"]
-    return Simulation(model=model, seed=seed, max_steps=course.max_steps, **fields)
+
+    def run(episodes: int, max_steps: int, seed: int) -> Simulation:
+        course = course_of(model, settings.start, settings.until, max_steps)
+        if isinstance(policy, ByPeriod) and max_steps == policy.horizon:
+            course = course._replace(last_values=policy.terminal_values)
+        fields = rolled_out(course, _actor(policy, max_steps), episodes, seed, settings.paths).fields(
+            model.pair_actions
+        )
+        del fields["path_observations"]
+        return Simulation(model=model, seed=seed, max_steps=max_steps, **fields)
+
+    def may_end(result: Simulation) -> bool:
+        ways_out = system_of(chain_of(model, policy.probabilities)).proper_policy
+        return bool((ways_out[result.last_states[result.truncated]] != UNSET).any())
+
+    return long_enough(run, model, policy.horizon, settings, may_end)
 
 
 def course_of(model: MDP, start: Start, until: StateSet, max_steps: int) -> Course:
@@ -164,37 +167,48 @@ def rolled_out(
     return records
 
 
-def checked_run(
-    model: Specification, horizon: int | None, episodes: int, max_steps: int | None, seed: int | None
-) -> tuple[int, int, int]:
-    """The last three arguments, with their defaults."""
-    episodes = checked_count(episodes, "episodes", most=MAX_EPISODES)
-    if max_steps is None and horizon is None and 0 < (discount := model.discount or 0) < 1:
-        steps = max(DEFAULT_STEPS, math.ceil(math.log(NEGLIGIBLE_WEIGHT) / math.log(discount)))
-        can_end = getattr(model, "can_end", False)
-        max_steps = (
-            min(steps, MAX_STEPS)
-            if can_end or steps < 100 * DEFAULT_STEPS
-            else checked_default(steps, episodes)
-        )
-    max_steps = checked_count(
-        horizon or DEFAULT_STEPS if max_steps is None else max_steps, "max_steps", most=MAX_STEPS
+def long_enough(
+    run: Callable[[int, int, int], S],
+    model: MDP | Dynamics,
+    horizon: int | None,
+    settings: Settings,
+    may_end: Callable[[S], bool] = lambda result: bool(result.terminated.any()),
+) -> S:
+    """Call `run(episodes, max_steps, seed)`, by default with enough steps for all that an episode would earn.
+
+    With no discount that does not fade, so the limit grows while the episodes that it cuts `may_end`.
+    """
+    episodes, seed = (
+        checked_count(settings.episodes, "episodes", most=MAX_EPISODES),
+        checked_seed(settings.seed),
     )
-    return episodes, min(max_steps, horizon or max_steps), checked_seed(seed)
+    if (given := horizon if settings.max_steps is None else settings.max_steps) is not None:
+        return run(
+            episodes, min(checked_count(given, "max_steps", most=MAX_STEPS), horizon or MAX_STEPS), seed
+        )
+    if model.discount in (None, 0, 1):
+        result = run(episodes, DEFAULT_STEPS, seed)
+        while model.discount == 1 and result.truncated.any() and may_end(result):
+            result = run(episodes, _affordable(10 * result.max_steps, int(result.truncated.sum())), seed)
+        return result
+    steps, long_ones = (
+        max(DEFAULT_STEPS, math.ceil(math.log(NEGLIGIBLE_WEIGHT, model.discount or 1))),
+        episodes,
+    )
+    if steps > LONG_EPISODE and model.can_end:
+        result = run(episodes, LONG_EPISODE, seed)
+        if not (long_ones := int(result.truncated.sum())):
+            return result
+    return run(episodes, _affordable(steps, long_ones) if steps > LONG_EPISODE else steps, seed)
 
 
-def checked_default(steps: int, episodes: int) -> int:
+def _affordable(steps: int, episodes: int) -> int:
     if steps * episodes > MAX_DEFAULT_WORK or steps > MAX_STEPS:
         raise ModelError(
             f"to count all that they earn, episodes need up to {steps:,} steps or more, which would take "
             "minutes; give `max_steps`, or fewer `episodes`"
         )
     return steps
-
-
-def _may_end(model: MDP, policy: Policy) -> Flags:
-    system = system_of(chain_of(model, policy.probabilities))
-    return system.proper_policy != UNSET  # type: ignore[no-any-return]
 
 
 def _actor(policy: Policy, steps: int) -> StateActor:

@@ -17,12 +17,12 @@ from mdpkit.model.arrays import Floats, Indices, Integers
 from mdpkit.model.blocks import TransitionBlock
 from mdpkit.model.dynamics import Dynamics
 from mdpkit.model.mdp import NO_ACTION
-from mdpkit.model.parsing import start_distribution, state_mask
+from mdpkit.model.parsing import state_mask
 from mdpkit.model.policy import ByPeriod, Policy, PolicyLike, UniformPolicy, as_policy
 from mdpkit.model.storing import room_for
 from mdpkit.simulation import rollout
 from mdpkit.simulation.result import STOPPED, TERMINATED, TRUNCATED, Simulation
-from mdpkit.simulation.rollout import Settings, checked_run
+from mdpkit.simulation.rollout import Settings, long_enough
 
 WORTH_STORING = 5_000_000  # states times actions times events
 BATCH_WORK = 2_000_000
@@ -32,21 +32,25 @@ def simulate(model: Dynamics, policy: PolicyLike, settings: Settings) -> Simulat
     if len(model.states) * len(model.actions) * len(model.function.events) <= WORTH_STORING:
         return replace(rollout.simulate(model.stored(), policy, settings), model=model)
 
-    policy, start, until, paths = (
+    policy, model = (
         as_policy(model, policy),
-        start_distribution(settings.start, model.states),
-        *settings[4:],
-    )
-    plan = policy if isinstance(policy, ByPeriod) else None
-    episodes, max_steps, seed = checked_run(model, policy.horizon, *settings[:3])
-    kept = 0 if paths is False else episodes if paths else min(episodes, rollout.PATH_ROOM // (max_steps + 1))
-    walk = _Walk(
-        model if start is None else replace(model, given_start=start), policy, until, episodes, kept, seed
+        model if settings.start is None else model.with_start(settings.start),
     )
     batch = max(1, BATCH_WORK // (len(model.function.events) * len(model.actions)))
-    for low in range(0, episodes, batch):
-        walk.run(np.arange(low, min(episodes, low + batch)), max_steps, plan)
-    return walk.result(seed, max_steps)
+
+    def run(episodes: int, max_steps: int, seed: int) -> Simulation:
+        fitting = min(episodes, rollout.PATH_ROOM // (max_steps + 1))
+        kept = fitting if settings.paths is None else episodes * settings.paths
+        walk = _Walk(model, policy, settings.until, episodes, kept, seed)
+        for low in range(0, episodes, batch):
+            walk.run(
+                np.arange(low, min(episodes, low + batch)),
+                max_steps,
+                policy if isinstance(policy, ByPeriod) else None,
+            )
+        return walk.result(seed, max_steps)
+
+    return long_enough(run, model, policy.horizon, settings)
 
 
 class _Walk:

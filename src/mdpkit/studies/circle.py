@@ -146,8 +146,8 @@ def early_q(report: mk.Report, best: mk.Solution, given: Settings) -> None:
 
 def other_worlds(report: mk.Report, best: mk.Solution, given: Settings) -> None:
     report.heading("5. Q-iteration reaches the same V*")
-    probability = np.random.default_rng(given.seed)
-    P, R = probability.dirichlet(np.ones(30), (5, 30)), probability.normal(size=(30, 5))
+    rng = np.random.default_rng(given.seed)
+    P, R = rng.dirichlet(np.ones(30), (5, 30)), rng.normal(size=(30, 5))
     worlds = {"this one": best.model, "hazard": mk.worlds.hazard(), "drift": mk.worlds.drift()}
     worlds |= {"walker": mk.worlds.walker(), "random": mk.from_arrays(P, R, discount=0.95)}
     rows: list[dict[str, Any]] = []

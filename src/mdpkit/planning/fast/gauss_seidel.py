@@ -60,7 +60,7 @@ class GaussSeidel:
         self.spreads &= self.settles
 
     def _spread(self, values: Floats, gain: float, sweeps: int) -> Floats:
-        """Under the average criterion each step is charged the best `gain` found, and only good news counts."""
+        """Under the average criterion each step is charged the best `gain`, and only good news counts."""
         report("Gauss-Seidel", sweeps * self.T.pairs)
         spread = values if self.settles else values.copy()
         for turn in range(sweeps):

@@ -31,7 +31,7 @@ Evaluator = Callable[[Backup, float], Floats | None]
 
 
 class InexactPolicyIteration:
-    """`first_policy` is evaluated by the first linear solve, in place of a greedy one that might never end."""
+    """`first_policy` is evaluated by the first linear solve, since a greedy one might never end."""
 
     def __init__(self, T: BellmanOperator, first_policy: Indices | None = None, stalls: int = 3) -> None:
         self.T, self.most_stalls = T, stalls

@@ -43,7 +43,7 @@ class Sweeps:
         return self.swept(backup, goal, enough, most, aim=goal)
 
     def swept(self, backup: Backup, goal: float, enough: float, most: float, aim: float) -> Floats:
-        """Sweep until the residual's span is within `goal`, or is `enough`, or `aim` is seen to be far off."""
+        """Sweep until the residual's span is within `goal`, or is `enough`, or `aim` proves far off."""
         report("sweeps")
         T, values, fewest = self.T, backup.values, min(self.T.backup_cost / 4, 24)
         spare, recent = [T.empty() for _ in range(3)], [values, values, values]
