@@ -232,3 +232,60 @@ def test_an_unavailable_action_of_a_function_leads_to_no_states():
 def test_a_word_is_not_taken_for_true():
     with pytest.raises(mk.ModelError, match="True or False"):
         mk.from_arrays([np.eye(2)], np.ones(2), minimize="no")
+
+
+CHAIN = [(0, 0, 1, 1, 1), (1, 0, 2, 1, 1), (2, 0, 2, 1, 1)]
+X = [[0.9, 0.1], [0.2, 0.8]]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda terminal: mk.from_table(CHAIN, terminal=terminal),
+        lambda terminal: mk.estimate([(s, a, t, r) for s, a, t, _, r in CHAIN], terminal=terminal),
+        lambda terminal: mk.from_function(
+            lambda s, a: [(min(s + 1, 2), 1, 1)], actions=[0], start=0, terminal=terminal
+        ),
+    ],
+)
+def test_builders_whose_states_have_no_order_go_by_name(build):
+    for terminal in (2, [2], {1: False, 2: True}, pd.Series({2: True, 1: False}), lambda state: state == 2):
+        assert build(terminal).terminal.tolist() == [False, False, True]
+    for terminal in ([False, False, True], np.array([False, False, True]), False):
+        with pytest.raises(mk.ModelError, match=r"mask|must be a state"):
+            build(terminal)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"), [([1, 0], [1, 0]), ([2, 1], [2, 1]), ([1, 2], ["1", "2"]), (None, ["w", "d"])]
+)
+def test_plain_rewards_follow_the_order_of_a_frame(rows, columns):
+    model = mk.from_arrays([pd.DataFrame(X, rows, columns)], [10, 0], discount=0.9)
+    assert mk.solve(model).values == pytest.approx(np.linalg.solve(np.eye(2) - 0.9 * np.array(X), [10, 0]))
+
+
+def test_labels_that_contradict_the_call_are_refused():
+    frame = pd.DataFrame(X, ["w", "d"], ["w", "d"])
+    for build in (
+        lambda: mk.from_pairs(X, pd.Series({"d": 0, "w": 10}), [0, 1], [0, 0], state_names=["w", "d"]),
+        lambda: mk.from_pairs(frame[["d", "w"]], [10, 0], [0, 1], [0, 0]),
+        lambda: mk.from_arrays([frame], [10, 0], state_names=["Wet", "Dry"]),
+        lambda: mk.from_arrays([frame.add_prefix("to ")], [10, 0]),
+    ):
+        with pytest.raises(mk.ModelError, match="to_numpy"):
+            build()
+
+
+def test_series_serve_as_sensors_and_unlabelled_policies(twins):
+    model = twins[0]
+    assert mk.with_sensor(model, pd.Series({"b": "hi", "a": "lo"})).update(None, "x", "lo").tolist() == [1, 0]
+    for policy in (pd.Series(["y", "x"]), pd.DataFrame([[0, 1], [1, 0]])):
+        assert mk.evaluate(model, policy).values == pytest.approx([9, 10])
+
+
+def test_an_environment_follows_the_solution_of_its_own_table():
+    gym = pytest.importorskip("gymnasium")
+    best = mk.solve(mk.from_gymnasium("CliffWalking-v1", discount=0.9))
+    assert mk.learn(
+        gym.make("CliffWalking-v1"), mk.TD(), policy=best, discount=0.9, episodes=2
+    ).lengths.tolist() == [13, 13]

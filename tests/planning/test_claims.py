@@ -156,3 +156,13 @@ def test_a_saved_plan_is_followed_whole_or_refused(machine, tmp_path, capsys):
     assert mk.evaluate(machine, mk.read_policy(tmp_path / "plan.npz", machine)).values == pytest.approx(
         plan.values
     )
+
+
+def test_at_discount_1_episodes_run_until_they_have_settled():
+    absorbed = mk.from_arrays([[[0.9995, 0.0005], [0, 1]]], [1, 0], discount=1, start=0)
+    hidden = mk.with_sensor(
+        mk.from_table([(0, 0, 0, 0.9995, 1, False), (0, 0, 0, 0.0005, 1, True)], discount=1), {0: "o"}
+    )
+    for model, options in [(absorbed, {}), (absorbed, {"until": [1]}), (hidden, {})]:
+        low, high = mk.simulate(model, 0, episodes=100, seed=0, **options).interval(0.999)
+        assert low < 2000 < high

@@ -77,15 +77,26 @@ def _by_label(P: Any, R: Any, layout: str, *given: Iterable[Hashable] | None) ->
     """P and R with their series and data frames in one order, and the names of the states and actions."""
     rows = 0 if layout == "ass" else 1  # whether a layer's rows are states or actions
     labels: tuple[list[Any], list[Any]] = [], []
-    stacks = [array for array in (P, R) if isinstance(array, list | tuple)]
-    for layer in (layer for stack in stacks for layer in stack if np.ndim(layer) == 2):
-        labels[rows].extend(labels_of(layer, 0) or ())
-        labels[0].extend(labels_of(layer, 1) or ())
-    sizes = [max(np.shape(layer)[-1] for layer in _layers(P)), np.shape(_layers(P)[0])[0] if rows else len(P)]
+    if not isinstance(P, list | tuple | np.ndarray):
+        raise ModelError(
+            f"P is a {type(P).__name__}; give a list of matrices, such as [P] or list(P.values())"
+        )
+    for layer in (
+        layer
+        for stack in (P, R)
+        for layer in _layers(stack)
+        if layer is not stack and is_labelled(layer) and layer.ndim == 2
+    ):
+        if rows:
+            labels[1].extend(labels_of(layer, 0) or ())
+        labels[0].extend(labels_of(layer, 1) or () if rows else _state_labels(layer))
+    sizes = [max(np.shape(layer)[-1] for layer in _layers(P)), np.shape(P[0])[0] if rows else len(P)]
     names = []
     for axis, kind in enumerate(("state", "action")):
-        found = dict.fromkeys(labels[axis] or labels_of(R, axis) or range(sizes[axis]))
-        listed = list(found if given[axis] is None else given[axis])  # type: ignore[arg-type]
+        found: dict[str, Any] = {}  # by text, since a file's headings are text and its first column is not
+        for label in labels[axis] or labels_of(R, axis) or range(sizes[axis]):
+            found.setdefault(str(label), label)
+        listed = list(found.values() if given[axis] is None else given[axis])  # type: ignore[arg-type]
         names.append(Space.checked(listed, len(listed), kind))
 
     def in_order(array: Any, what: str) -> Any:
@@ -96,6 +107,20 @@ def _by_label(P: Any, R: Any, layout: str, *given: Iterable[Hashable] | None) ->
         return [aligned(layer, what, names[rows], names[0], fill=0) for layer in array]
 
     return in_order(P, "P"), in_order(R, "R"), *names
+
+
+def _state_labels(matrix: Any) -> list[Hashable]:
+    """Those of the rows, then of the columns, leaving out pandas' own numbering unless the others use it."""
+    rows, columns = (axis.tolist() for axis in matrix.axes)
+    if set(map(str, rows)) & set(map(str, columns)):
+        return [*rows, *columns]
+    named = [labels for labels in (rows, columns) if labels != list(range(len(labels)))]
+    if len(named) > 1:
+        raise ModelError(
+            f"a matrix has the rows {Space(rows)} and the columns {Space(columns)}; label both by state, "
+            "or pass .to_numpy() to go by position"
+        )
+    return named[0] if named else []
 
 
 def _is_sparse(array: Any) -> bool:

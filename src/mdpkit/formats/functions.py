@@ -15,7 +15,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.assembly import from_transitions
 from mdpkit.model.checks import check_count
 from mdpkit.model.mdp import MDP
-from mdpkit.model.parsing import is_labelled
+from mdpkit.model.parsing import is_labelled, state_names
 from mdpkit.model.spaces import Space
 from mdpkit.model.validation import NEGLIGIBLE, checked_discount
 
@@ -221,14 +221,9 @@ def _checked_actions(actions: Any, *state: Any) -> list[Any]:
 def _terminal_test(terminal: Any, start: Any) -> Callable[[Any], Any]:
     if callable(terminal):
         return terminal  # type: ignore[no-any-return]
-    if isinstance(terminal, str) or not isinstance(terminal, Iterable):
-        return {terminal}.__contains__
     if isinstance(terminal, tuple) and terminal and isinstance(start, tuple):
         return {terminal, *terminal}.__contains__  # one state, or a tuple of them
-    listed = list(terminal)
-    if listed and not isinstance(start, bool) and all(isinstance(item, bool | np.bool_) for item in listed):
-        raise ModelError("terminal is a mask, but the states have no order yet; list them, or give a test")
-    return set(listed).__contains__
+    return set(state_names(Space([start]), terminal, "terminal")).__contains__
 
 
 SAME = 2000  # units in the last place, which covers the drift of some thousands of additions

@@ -58,12 +58,15 @@ def from_pairs(
     worth 0, whatever rows they have. With `copy=False` the model shares arrays that are already in
     CSR form and sorted by state and action, and makes them read-only.
     """
+    labelled: Any = next(filter(is_labelled, (P, states, R)), None)
     if is_labelled(P) or is_labelled(states):
         P, R, states, actions, state_names = _by_label(P, R, states, actions, state_names)
     matrix = as_csr(P, "P")
     pairs, state_count = matrix.shape
     states, actions = _as_positions(states, "states", pairs), _as_positions(actions, "actions", pairs)
     names = Space.checked(state_names, state_count, "state")
+    if labels_of(labelled, 0):
+        _check_row_labels(labelled.index.get_level_values(0).tolist(), states, names)
     terminals = [] if terminal is None else np.flatnonzero(state_mask(names, terminal, "terminal")).tolist()
     if state_count > pairs + len(terminals):
         idle = names[_first_missing(states, terminals)]
@@ -137,6 +140,17 @@ def _by_label(
     if leader.index.is_unique:
         R, states, actions = (aligned(each, "a column", *axes) for each in (R, states, actions))
     return P, R, states, actions, state_names
+
+
+def _check_row_labels(labels: list[Hashable], states: Integers, names: Space) -> None:
+    """Rows that are labelled by state must be the rows of those states."""
+    places = names.positions_of(labels)
+    if len(places) == len(states) and (places >= 0).all() and (places != states).any():
+        row = int((places != states).argmax())
+        raise ModelError(
+            f"row {row} is labelled {labels[row]!r}, which is state {places[row]}, but `states` says "
+            f"{states[row]}; put them in one order, or pass .to_numpy() to go by position"
+        )
 
 
 def as_csr(matrix: Any, what: str) -> Any:

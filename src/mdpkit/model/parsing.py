@@ -47,31 +47,46 @@ Values: TypeAlias = ArrayLike | Mapping[Any, float] | Result
 def state_mask(states: Space, given: StateSet, name: str) -> Flags:
     """Which states are meant by one name, several, a mask, a predicate, or None."""
     mask = np.zeros(len(states), bool)
-    if given is None:
-        return mask
-    if is_labelled(given) and np.asarray(given).dtype == bool:
-        return aligned(given, name, states, fill=False)  # type: ignore[no-any-return]
-    if isinstance(given, np.ndarray) and given.ndim == 0:
-        given = given.item()
-    if isinstance(given, str) or (not isinstance(given, np.ndarray) and given in states):
-        items = [given]
-    elif callable(given) and not isinstance(given, Iterable):
-        return np.array([bool(given(state)) for state in states])
-    elif isinstance(given, Mapping):
-        items = (
-            [state for state, chosen in given.items() if chosen] if _are_flags(given.values()) else [given]
-        )
-    elif isinstance(given, np.ndarray) and given.dtype == bool and given.shape == mask.shape:
+    if isinstance(given, np.ndarray) and given.dtype == bool and given.shape == mask.shape:
         return given.copy()
+    items = _items(states, given, name)
+    if not _is_flagged_by_name(given) and (flags := _as_mask(states, items, name)) is not None:
+        return flags
+    if isinstance(given, np.ndarray) and given.dtype.kind in "iu" and _are_positions(states, given, name):
+        mask[given] = True
     else:
-        items = list(given) if isinstance(given, Iterable) else [given]
-        if (flags := _as_mask(states, items, name)) is not None:
-            return flags
-        if isinstance(given, np.ndarray) and given.dtype.kind in "iu" and _are_positions(states, given, name):
-            mask[given] = True
-            return mask
-    mask[[states.index(item) for item in items]] = True
+        mask[[states.index(item) for item in items]] = True
     return mask
+
+
+def state_names(states: Space, given: StateSet, name: str) -> list[Any]:
+    """The same as names, for a builder whose states are in no order that its caller has chosen."""
+    items = _items(states, given, name)
+    if items and _are_flags(items) and not _are_flags(states):
+        raise ModelError(f"{name} is a mask, but the states have no order yet; list them by name")
+    return items
+
+
+def _items(states: Space, given: Any, name: str) -> list[Any]:
+    if isinstance(given, np.ndarray | np.generic) and given.ndim == 0:
+        given = given.item()
+    if isinstance(given, bool) and not _are_flags(states):
+        raise ModelError(f"{name} is {given}; it must be a state, or several")
+    if _is_flagged_by_name(given):
+        return [state for state, chosen in given.items() if chosen]
+    if given is None or (isinstance(given, tuple) and not given):
+        return []
+    if isinstance(given, str) or (not isinstance(given, np.ndarray) and given in states):
+        return [given]
+    if isinstance(given, Iterable) and not isinstance(given, Mapping):
+        return list(given)
+    return [state for state in states if given(state)] if callable(given) else [given]
+
+
+def _is_flagged_by_name(given: Any) -> bool:
+    return (isinstance(given, Mapping) or is_labelled(given)) and _are_flags(
+        flag for _, flag in given.items()
+    )
 
 
 def _are_flags(items: Iterable[object]) -> bool:
@@ -202,7 +217,11 @@ def _places(labels: list[Hashable], names: Space, what: str, fill: object) -> An
     if (places < 0).any():
         if labels == list(range(len(names))):  # pandas' own numbering, which says nothing
             return labels
-        names.index(labels[int(places.argmin())])
+        raise ModelError(
+            f"{what} has the label {labels[int(places.argmin())]!r}, but there is no {names.kind} "
+            f"{labels[int(places.argmin())]!r} among {names}; correct the labels, "
+            "or pass .to_numpy() to go by position"
+        )
     counts = np.bincount(places, minlength=len(names))
     if counts.max() > 1:
         raise ModelError(f"{what} has the {names.kind} {names[int(counts.argmax())]!r} twice; keep one")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Indices, Integers, row_sums
-from mdpkit.model.mdp import NO_ACTION, Specification
+from mdpkit.model.mdp import MDP, NO_ACTION, Specification
 from mdpkit.model.parsing import Result, aligned, is_labelled, positions_in, state_values
 from mdpkit.model.validation import as_floats, rounding_allowance, without_negative_zeros
 
@@ -113,7 +113,11 @@ class ByPosition(Policy):
     @cached_property
     def probabilities(self) -> Floats:
         pairs, states = self.model.pairs, self.model.states
-        taken = (pairs.pair_actions == self.actions[pairs.pair_states]) | (pairs.pair_actions == NO_ACTION)
+        # An environment does not say which states are terminal, but never acts in one.
+        actions = (
+            self.actions if isinstance(pairs, MDP) else np.where(self.actions == NO_ACTION, 0, self.actions)
+        )
+        taken = (pairs.pair_actions == actions[pairs.pair_states]) | (pairs.pair_actions == NO_ACTION)
         if np.count_nonzero(taken) < len(states):
             state = int(np.argmin(np.bincount(pairs.pair_states[taken], minlength=len(states))))
             raise self.unavailable(state, self.actions[state])
@@ -251,6 +255,10 @@ def as_policy(model: Specification, given: PolicyLike) -> Policy:
         return _of_result(model, given)
     if is_labelled(given):
         frame: Any = given
+        if frame.index.tolist() == list(range(len(states))) and 0 not in states:  # pandas' own numbering
+            frame = frame.set_axis(list(states))
+        if frame.ndim == 2 and frame.columns.tolist() == list(range(len(actions))) and 0 not in actions:
+            frame = frame.set_axis(list(actions), axis=1)
         return as_policy(model, frame.to_dict("index") if frame.ndim == 2 else frame.to_dict())
     is_sequence = isinstance(given, list | tuple | range | np.ndarray) and getattr(given, "shape", 1) != ()
     if is_sequence and (given not in actions or (len(given) == len(states) and not isinstance(given, tuple))):  # type: ignore[arg-type]

@@ -34,6 +34,8 @@ def with_sensor(
     """
     if not isinstance(mdp, MDP):
         raise ModelError(f"with_sensor needs an MDP, such as from_arrays makes, not {type(mdp).__name__}")
+    if is_labelled(sensor) and np.ndim(sensor) == 1:  # type: ignore[arg-type]
+        sensor = dict(sensor)  # type: ignore[arg-type]
     if isinstance(sensor, Mapping):
         return _from_readings(mdp, _as_function(mdp, sensor), observations)
     if callable(sensor):

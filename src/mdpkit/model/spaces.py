@@ -83,13 +83,6 @@ class Space(Sequence[Any]):
             found = [self.find(self._by_text.get(str(name).strip(), name)) for name in names]
         return np.array([-1 if position is None else position for position in found], np.int64)
 
-    def listed(self, names: Any) -> list[Any]:
-        """The names in an option that takes one name or several."""
-        several = isinstance(names, Iterable) and not isinstance(names, str)
-        if several and not (isinstance(names, tuple) and names and names in self):
-            return list(names)
-        return [] if names is None else [names]
-
     @cached_property
     def _by_text(self) -> dict[str, Any]:
         return {str(name).strip(): name for name in self}

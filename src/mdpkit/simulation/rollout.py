@@ -135,8 +135,10 @@ def simulate(model: MDP, policy: PolicyLike, settings: Settings) -> Simulation:
         return Simulation(model=model, seed=seed, max_steps=max_steps, **fields)
 
     def may_end(result: Simulation) -> bool:
-        ways_out = system_of(chain_of(model, policy.probabilities)).proper_policy
-        return bool((ways_out[result.last_states[result.truncated]] != UNSET).any())
+        """Whether an episode was cut before it had settled where it would stay for ever."""
+        chain = chain_of(model, policy.probabilities, state_mask(model.states, settings.until, "until"))
+        classes = system_of(chain).recurrent_classes(chain.first_pair[:-1])
+        return bool((classes.number[result.last_states[result.truncated]] == UNSET).any())
 
     return long_enough(run, model, policy.horizon, settings, may_end)
 
@@ -172,7 +174,7 @@ def long_enough(
     model: MDP | Dynamics,
     horizon: int | None,
     settings: Settings,
-    may_end: Callable[[S], bool] = lambda result: bool(result.terminated.any()),
+    may_end: Callable[[S], bool] = lambda result: not result.truncated.all(),
 ) -> S:
     """Call `run(episodes, max_steps, seed)`, by default with enough steps for all that an episode would earn.
 

@@ -1,7 +1,7 @@
 """A model estimated from logged steps: each outcome's probability is its share of the pair's count."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -18,7 +18,7 @@ from mdpkit.model.arrays import Flags, Floats, Integers, read_only
 from mdpkit.model.assembly import from_transitions, stable_order
 from mdpkit.model.checks import check_count
 from mdpkit.model.mdp import MDP
-from mdpkit.model.parsing import Start
+from mdpkit.model.parsing import Start, StateSet
 from mdpkit.model.spaces import Space
 from mdpkit.model.validation import checked_discount
 
@@ -55,7 +55,7 @@ def estimate(
     drop_unexplored: bool = False,
     end_unexplored: bool = False,
     minimize: bool | None = None,
-    terminal: Hashable | Iterable[Hashable] = (),
+    terminal: StateSet = (),
     start: Start = None,
     columns: Mapping[str, str] | None = None,
     ignore: Iterable[str] | str = (),

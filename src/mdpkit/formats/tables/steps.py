@@ -10,6 +10,7 @@ from mdpkit.errors import ModelError
 from mdpkit.formats.tables.spellings import merged_twins, twins, typos
 from mdpkit.formats.tables.table import Table
 from mdpkit.model.arrays import Coded, Flags, Integers
+from mdpkit.model.parsing import state_names
 from mdpkit.model.spaces import Space, suggestion
 
 LISTED = 20  # names in a message
@@ -65,7 +66,7 @@ def read_steps(table: Table, terminal: Any = (), similar_names: str | None = Non
     )
     if similar_names == "merge":
         places, moves = merged_twins(places), merged_twins(moves)
-    terminal = Space(places.cells).listed(terminal)
+    terminal = state_names(Space(places.cells), terminal, "terminal")
     corrections: tuple[str, ...] = ()
     if similar_names != "keep" and "probability" not in table.columns:  # no sum gives away a log's typo
         places, moves, corrections = _without_typos(table, places, moves, terminal, similar_names == "merge")

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -19,7 +19,7 @@ from mdpkit.formats.tables.unused import checked_notes
 from mdpkit.model.arrays import Floats, Integers
 from mdpkit.model.assembly import from_transitions
 from mdpkit.model.mdp import MDP
-from mdpkit.model.parsing import Start
+from mdpkit.model.parsing import Start, StateSet
 from mdpkit.model.spaces import suggestion
 from mdpkit.model.validation import checked_discount, rounding_allowance
 
@@ -33,7 +33,7 @@ def from_table(
     *,
     discount: float | None = None,
     minimize: bool | None = None,
-    terminal: Hashable | Iterable[Hashable] = (),
+    terminal: StateSet = (),
     start: Start = None,
     columns: Mapping[str, str] | None = None,
     ignore: Iterable[str] | str = (),
