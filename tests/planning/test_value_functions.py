@@ -141,3 +141,8 @@ def test_the_public_operator_is_the_books(minimize):
     assert T.gauss_seidel(V).values == pytest.approx(swept)
     with pytest.raises(mk.ModelError, match="there are 5 states"):
         T.apply(np.zeros(4))
+    for call in (lambda: T.best(Q), lambda: T.apply(np.full(5, np.nan))):
+        with pytest.raises(mk.ModelError):
+            call()
+    assert np.array(backup.policy).tolist() == (Q.argmin(1) if minimize else Q.argmax(1)).tolist()
+    assert T.greedy(V).policy == backup.policy != T.apply_policy((np.array(backup.policy) + 1) % 3, V).policy

@@ -71,3 +71,35 @@ def test_warm_starts_and_checkpoints(store, tmp_path):
         assert solution.converged and solution.iterations < cold.iterations / 2
     with pytest.raises(mk.ModelError, match="another model"):
         mk.solve(queues, checkpoint=path)
+
+
+@pytest.mark.parametrize("offset", [1e6, 1e9])
+def test_rewards_with_a_large_common_part(offset):
+    model = mk.from_dynamics(
+        lambda s, a, e: ((2 * s + e + a) % 500, offset + np.sin(1.0 * s)),
+        states=500,
+        actions=2,
+        probabilities=[0.5, 0.5],
+    )
+    exact, solution = solve(model, store=True), solve(model, store=False)
+    assert solution.converged and solution.iterations < 30
+    assert solution.values == pytest.approx(exact.values, abs=1e-12 * offset + 1e-5)
+
+
+def test_a_cost_that_takes_a_billion_steps_to_repay():
+    def step(s, a, e):
+        return (0, -1e6) if a == 1 else (1 + (2 * s + e) % 19, -0.001)
+
+    solution = solve(
+        mk.from_dynamics(step, states=20, actions=2, probabilities=[0.5, 0.5], terminal=lambda s: s == 0),
+        store=False,
+    )
+    assert not solution.gain.any() and solution.values[1:] == pytest.approx(-1e6)
+
+
+def test_two_classes_that_both_earn_more_than_the_way_between_them():
+    def step(s, a, e):
+        return (0, 1.0) if s == 0 else (s, 2.0) if s == 999 else (s + 2 * e - 1, 0.0)
+
+    with pytest.raises(mk.ModelError, match="gain varies"):
+        solve(mk.from_dynamics(step, states=1000, actions=1, probabilities=[0.5, 0.5]), store=False)

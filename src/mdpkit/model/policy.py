@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Indices, Integers, row_sums
@@ -71,6 +71,20 @@ class Policy:
                 f"{name} mixes actions in state {state!r}; it must take one action in each state"
             )
         return self.pairs
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """A position in `model.actions` for each state, as in a solution's `policy`."""
+        return np.asarray(self.model.pairs.pair_actions[self.deterministic("the policy")], dtype)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Policy):
+            return NotImplemented
+        return self.model.states == other.model.states and np.array_equal(
+            self.probabilities, other.probabilities
+        )
+
+    def __repr__(self) -> str:
+        return f"Policy({'varying' if self.horizon or self.pairs is None else np.array(self)})"
 
     def unavailable(self, state: int, action: int) -> ModelError:
         name = self.model.states[state]

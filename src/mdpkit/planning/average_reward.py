@@ -15,7 +15,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -29,9 +29,10 @@ from mdpkit.planning.bounds import relative_tolerance, tolerance, undiscounted_n
 from mdpkit.planning.criteria import Candidate, Criterion, not_converged
 from mdpkit.planning.driver import Iterate
 from mdpkit.planning.end_components import EndComponents, TransitionSystem, system_of
+from mdpkit.planning.fast.gain_limit import GainLimit
 from mdpkit.planning.fast.gains import Gains, component_gains
 from mdpkit.planning.fast.iteration import InexactPolicyIteration
-from mdpkit.planning.operator import Backup, BellmanOperator, SparseOperator
+from mdpkit.planning.operator import BellmanOperator, SparseOperator
 from mdpkit.planning.quotient import end_component_quotient, quotient
 from mdpkit.planning.results import Solution
 from mdpkit.planning.total_reward import shortest_paths
@@ -39,8 +40,10 @@ from mdpkit.planning.total_reward import shortest_paths
 SAME_GAIN = 1e-12  # relative; gains nearer than this are taken for a tie
 BIAS_DIGITS = 1e-9
 WILD = 1e12  # times the rewards: a guess that is no use
-HUGE = 1e280
-AT_REST = 1e-10  # of the residual's span, in one step
+VARIES = (
+    "the gain varies by state, as it does where some episodes end and others earn for ever. That needs all "
+    "the transitions in one process's memory: solve with store=True, and without MPI"
+)
 
 
 class AverageReward(Criterion):
@@ -65,12 +68,11 @@ class AverageReward(Criterion):
         """
         return (0.25 if self.tol else 1e-3) * tolerance(self.tol, size)
 
-    def _check(self, T: BellmanOperator, found: Candidate, count: int, size: float, cause: str) -> None:
-        """Refuse a bound that misses the tolerance, for gains of about this size."""
+    def _is_met(self, T: BellmanOperator, found: Candidate, size: float) -> bool:
+        """Whether the bound is within the tolerance, for gains of about this size."""
         # A gain of 0 has no digits to go by, so the rewards that are earned set the least that is asked.
         earned = T.apply_choices(found.choices, np.zeros(len(T.owns))).residual.size
-        if not found.error <= (self.tol or max(relative_tolerance(None, size - found.error), 1e-9 * earned)):
-            raise not_converged(self.solution(T, found, count), tolerance(self.tol, size), cause)
+        return found.error <= (self.tol or max(relative_tolerance(None, size - found.error), 1e-9 * earned))
 
     def _multichain(self, T: SparseOperator, guess: Floats | None) -> Iterator[Iterate[Solution]]:
         whole, count = system_of(model := T.model), 0
@@ -102,7 +104,9 @@ class AverageReward(Criterion):
                 gains.values, np.where(staying, gains.choices, routes), gains.error + best.error, gain
             )
 
-        self._check(T, found, count, size, "float64 rounding adds up in a model that mixes so slowly")
+        if not self._is_met(T, found, size):
+            cause = "float64 rounding adds up in a model that mixes so slowly"
+            raise not_converged(self.solution(T, found, count), tolerance(self.tol, size), cause)
         yield self.iterate(T, found, count)
         bias = _bias(whole, found, staying, conserving)
         if bias.error == math.inf:
@@ -114,70 +118,48 @@ class AverageReward(Criterion):
     def _one_gain(self, T: BellmanOperator, guess: Floats | None) -> Iterator[Iterate[Solution]]:
         """Every state's gain lies between the least and the greatest of T h - h (Odoni, 1969)."""
         solver, values = InexactPolicyIteration(T), np.zeros(len(T.owns)) if guess is None else guess
-        earlier_error = math.inf
+        best, gain, earlier_error, steps_ahead = None, 0.0, math.inf, 1.0
         for count in itertools.count(1):
             backup = solver.back_up(values)
             low, high, size, _ = backup.residual
             low, high = min(low, 0) if T.may_end(backup.choices) else low, max(high, 0) if T.can_end else high
-            noise, gain = undiscounted_noise(T.longest_row, size), (low + high) / 2
-            found = Candidate(
-                values, backup.choices, (high - low) / 2 + noise, np.broadcast_to(gain, len(values))
-            )
-            yield self.iterate(T, found, count)
-            if found.error <= max(self._aim(abs(gain)), 2 * noise):
+            noise = undiscounted_noise(T.longest_row, size)
+            error, middle = (high - low) / 2 + noise, (low + high) / 2
+            if best is None or error < best.error:
+                best, gain = (
+                    Candidate(values, backup.choices, error, np.broadcast_to(middle, len(values))),
+                    middle,
+                )
+            yield self.iterate(T, best, count)._replace(resume_from=partial(T.reported, values))
+            if error <= (goal := max(self._aim(abs(middle)), 2 * noise)):
                 break
             if count % 4 == 0:
-                if found.error > max(earlier_error / 2, 4 * noise):
-                    _refuse_varying_gain(backup, low, high, 10 * count)
-                earlier_error = found.error
-            improved = solver.improved(backup, found.error, max(self._aim(abs(gain)), noise), np.array([low]))
-            if improved is None:
+                is_stuck, earlier_error = error > earlier_error / 2, error
+                if is_stuck and self._is_met(T, best, abs(gain)):
+                    break
+                if is_stuck and error > 100 * noise:
+                    limit = GainLimit(backup, low, high)
+                    if limit.varies(sweeps=50 * count**2 * (count.bit_count() == 1)):
+                        raise ModelError(VARIES)
+                    if limit.can_be_bettered():  # at a cost that would take ages to repay, so skip them
+                        steps_ahead *= 1000
+                        values = values + steps_ahead * (limit.residual - (0 if T.can_end else middle))
+                        continue
+            if (improved := solver.improved(backup, error, goal, np.array([low]))) is None:
                 break
             values = improved if T.can_end else improved - T.total(improved) / T.states
 
-        if low <= 0 <= high and T.can_end:
-            found = found._replace(gain=np.zeros(len(values)), error=max(high, -low) + noise)
-        self._check(
-            T,
-            found,
-            count,
-            abs(gain),
-            "the model mixes too slowly to be solved without storing it in one process",
-        )
+        assert best is not None
+        if T.can_end and abs(gain) <= best.error:  # as it is for an episode that has ended
+            best = best._replace(gain=np.zeros(len(values)), error=best.error + abs(gain))
+        if not self._is_met(T, best, abs(gain)):
+            cause = "the model mixes too slowly to be solved without storing it in one process"
+            raise not_converged(self.solution(T, best, count), tolerance(self.tol, abs(gain)), cause)
         # The bias is the one x, of long-run mean 0, with x - P x = h - P h.
-        rewards = T.apply_choices(found.choices, np.zeros(len(values))).values
-        bias = solver.correction(found.choices, rewards - (backup.values - values), BIAS_DIGITS)
-        yield self.iterate(T, found._replace(values=bias), count, True)
-
-
-def _refuse_varying_gain(backup: Backup, low: float, high: float, sweeps: int) -> None:
-    """The residual tends to the gain. Refuse if it has come to rest, or parts of it can no longer meet."""
-    T, residual, third = backup.operator, backup.values - backup.inputs, (high - low) / 3
-    followed = partial(T.apply_choices, backup.choices)
-
-    def expected(step: Callable[[Floats], Backup], numbers: Floats) -> Floats:
-        return step(HUGE * numbers).values / HUGE  # so large that rewards do not count
-
-    def has_closed_part(least: float, most: float, step: Callable[[Floats], Backup]) -> bool:
-        """The gain of a closed set is within the set's own residuals."""
-        outside, ends_outside = (residual < least) | (residual > most), not least <= 0 <= most
-        inside = math.inf
-        for _ in range(sweeps):
-            leaving = expected(step, 1.0 * outside - ends_outside) + ends_outside
-            outside |= leaving > 4 * undiscounted_noise(T.longest_row, 1.0)
-            before, inside = inside, T.total(np.where(outside, 0.0, 1.0))
-            if inside in (0, before):
-                return inside > 0
-        return False
-
-    scaled = residual / (high - low)
-    rests = all(T.norm(expected(step, scaled) - scaled) < AT_REST for step in (T.apply, followed))
-    if rests or (
-        has_closed_part(-math.inf, low + third, T.apply) and has_closed_part(high - third, math.inf, followed)
-    ):
-        raise ModelError(
-            "the gain varies by state, as it does where some episodes end and others earn for ever. That "
-            "needs all the transitions in one process's memory: solve with store=True, and without MPI"
+        rewards = T.apply_choices(best.choices, np.zeros(len(values))).values
+        differences = rewards - (T.apply_choices(best.choices, best.values).values - best.values)
+        yield self.iterate(
+            T, best._replace(values=solver.correction(best.choices, differences, BIAS_DIGITS)), count, True
         )
 
 

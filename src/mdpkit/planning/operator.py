@@ -77,6 +77,7 @@ class BellmanOperator(ABC):
     owns: range
     backup_cost: float  # how many applications of T_π take as long as one of T
     communicator: Communicator = ALONE
+    _latest: Floats | None = None  # a result, which needs no checking when it comes back
 
     def __new__(cls, *arguments: object, **settings: object) -> Self:
         return object.__new__(SparseOperator if cls is BellmanOperator else cls)  # type: ignore[return-value]
@@ -86,11 +87,13 @@ class BellmanOperator(ABC):
 
     def apply(self, values: Values) -> Backup:
         """T V, with a greedy policy."""
-        return self.apply_into(self._checked(values), self.empty(), np.zeros(len(self.owns), np.uint32))
+        values, self._latest = self._checked(values), self.empty()
+        return self.apply_into(values, self._latest, np.zeros(len(values), np.uint32))
 
     def apply_policy(self, policy: PolicyLike, values: Values) -> Backup:
         """T_π V, for a deterministic policy in any form."""
-        return self.apply_choices(self.choices_of(policy), self._checked(values))
+        values, self._latest = self._checked(values), self.empty()
+        return self.apply_choices(self.choices_of(policy), values, self._latest)
 
     def q(self, values: Values) -> Floats:
         """Q(s, a) = r(s, a) + discount * Σ P(s' | s, a) V(s'), for each of the model's pairs."""
@@ -99,7 +102,12 @@ class BellmanOperator(ABC):
 
     def best(self, q: Floats) -> Floats:
         """V(s) = max over a of Q(s, a), from a number for each pair."""
-        return best_by_state(self.transitions.first_pair, q, self.sign)
+        if np.shape(q) != (self.pairs,):
+            raise ModelError(
+                f"q has shape {np.shape(q)}, but there are {self.pairs:,} pairs; "
+                "for a table use mk.values_from_q"
+            )
+        return best_by_state(self.transitions.first_pair, np.asarray(q, np.float64), self.sign)
 
     def greedy(self, values: Values, keep: PolicyLike = None, slack: float = 0.0) -> Backup:
         """T V, with ties, and gaps up to `slack`, going to the policy `keep` and otherwise to the first
@@ -199,9 +207,12 @@ class BellmanOperator(ABC):
         return np.arange(self.states, dtype=np.uint32)
 
     def _checked(self, values: Values) -> Floats:
-        if type(values) is np.ndarray and values.shape == (len(self.owns),) and values.dtype == np.float64:
-            return np.ascontiguousarray(values)
-        return self.values(values)
+        if values is self._latest is not None:
+            return self._latest
+        is_array = (
+            type(values) is np.ndarray and values.shape == (len(self.owns),) and values.dtype == np.float64
+        )
+        return np.ascontiguousarray(values) if is_array and np.isfinite(values).all() else self.values(values)  # type: ignore[arg-type]
 
 
 def _not_stored() -> ModelError:
