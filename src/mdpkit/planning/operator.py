@@ -114,6 +114,7 @@ class BellmanOperator(ABC):
         action.
         """
         backup, rows = self.apply(values), self.transitions
+        self._latest = backup.inputs  # policy iteration goes on from these
         kept = backup.choices[:0] if keep is None else self.choices_of(keep)
         settings = self.sign * self.discount, backup.inputs, tie_ratio(self.longest_row), slack
         in_parallel(
@@ -127,13 +128,12 @@ class BellmanOperator(ABC):
         It keeps no policy.
         """
         values, order = self._checked(values), self._in_order
-        out = self.sign * values
+        out = values.copy() if self.sign > 0 else 0.0 - values
         change, size = gauss_seidel_sweep(self.transitions, self.discount, 0.0, order, out)
         report(backups=self.pairs)
+        self._latest = out if self.sign > 0 else 0.0 - out
         # A bound from such a sweep holds for the max norm only.
-        return Backup(
-            self, values, out if self.sign > 0 else 0.0 - out, order[:0], Residual(-change, change, size)
-        )
+        return Backup(self, values, self._latest, order[:0], Residual(-change, change, size))
 
     def values(self, given: Values | None = None, name: str = "values") -> Floats:
         """A new array, from one number, an array, a mapping by name or an earlier result.
