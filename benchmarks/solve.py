@@ -104,7 +104,8 @@ def milliseconds(seconds):
 
 def compare(group, name, m, record, options):
     """Prints one row, and returns the ratio of the best peer's time to ours."""
-    solve = partial(ours, m, average=group == "average")
+    own = m._replace(P=m.P.copy(), R=m.R.copy())  # a model that shares arrays makes them read-only
+    solve = partial(ours, own, average=group == "average")
     reference = solve(None)
     tol = 1e-6 * max(1.0, float(np.abs(reference).max()))
     if group not in ("total", "average"):

@@ -34,7 +34,7 @@ def without_ties(m):
 
 
 def ours(m):
-    return mk.from_pairs(m.P, m.R, m.s, m.a, discount=m.gamma, copy=False)
+    return mk.from_pairs(m.P, m.R, m.s, m.a, discount=m.gamma)
 
 
 def theirs(m):
