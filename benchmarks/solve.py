@@ -12,6 +12,7 @@ import math
 import multiprocessing
 import statistics
 import tracemalloc
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
@@ -104,7 +105,7 @@ def milliseconds(seconds):
 
 def compare(group, name, m, record, options):
     """Prints one row, and returns the ratio of the best peer's time to ours."""
-    own = m._replace(P=m.P.copy(), R=m.R.copy())  # a model that shares arrays makes them read-only
+    own = deepcopy(m)  # a model that shares arrays makes them read-only
     solve = partial(ours, own, average=group == "average")
     reference = solve(None)
     tol = 1e-6 * max(1.0, float(np.abs(reference).max()))

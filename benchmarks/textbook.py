@@ -7,6 +7,7 @@ make the same sweeps, and their answers must agree.
 """
 
 import argparse
+from copy import deepcopy
 from statistics import geometric_mean
 
 import numpy as np
@@ -34,7 +35,7 @@ def without_ties(m):
 
 
 def ours(m):
-    return mk.from_pairs(m.P, m.R, m.s, m.a, discount=m.gamma)
+    return mk.from_pairs(m.P, m.R, m.s, m.a, discount=m.gamma, copy=False)
 
 
 def theirs(m):
@@ -78,13 +79,14 @@ def main():
         for solver in solvers:  # load compiled code
             with forced("compiled"):
                 for small in (workloads.tandem(90), workloads.inventory(200), workloads.dense(50)):
-                    solver(small)
+                    solver(deepcopy(small))
         print(f"\n| {contest} | states | mdpkit s | QuantEcon s | ratio |\n|---|---|---|---|---|")
         ratios = []
         for name in args.only or models:
             m = (untuned.SUITE | models)[name]()
+            # Each has its own arrays, since sharing them with a model makes them read-only.
             (our_time, answer), (their_time, reference) = (
-                timed(each, m, repeats=args.repeats, budget=4) for each in solvers
+                timed(each, deepcopy(m), repeats=args.repeats, budget=4) for each in solvers
             )
             assert np.abs(answer - reference).max() <= 1e-8 * np.abs(reference).max(), name
             ratios.append(their_time / our_time)

@@ -4,6 +4,7 @@ import enum
 import io
 import json
 import re
+import shutil
 import sys
 import types
 import zipfile
@@ -283,3 +284,12 @@ def test_a_grid_saved_as_toml_keeps_its_discount_and_start(tmp_path):
     assert (again.start == model.start).all() and (mk.solve(again).values == mk.solve(model).values).all()
     with pytest.raises(mk.ModelError, match="cannot save"):
         mk.save(mk.worlds.circle(), tmp_path / "grid.toml")
+
+
+def test_the_first_releases_checkpoint_resumes_and_its_run_continues_to_the_same_bits(examples, tmp_path):
+    written = FIXTURES.with_name("release-0.1")
+    shutil.copy(written / "machine.checkpoint", tmp_path)
+    machine = mk.load(examples / "machine.csv", discount=0.95)
+    assert mk.solve(machine, checkpoint=tmp_path / "machine.checkpoint").iterations == 1
+    continued = mk.learn(mk.load(FIXTURES / "run.npz"), steps=2000)
+    assert continued.pair_values.tobytes() == np.load(written / "continued-q.npy").tobytes()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import mdpkit
-from mdpkit.jit.cache import Store
+from mdpkit.playground.store import Store
 
 PROBE = """
 from mdpkit.jit import kernel

@@ -27,10 +27,10 @@ CHECKSUM_BYTES = sha256().digest_size
 
 def enable_caching(jitted: Any) -> None:
     if stamp := _stamp():
-        internals.enable_caching(jitted, lambda folder: Store(Path(folder), jitted.py_func, stamp))
+        internals.enable_caching(jitted, lambda folder: KernelFiles(Path(folder), jitted.py_func, stamp))
 
 
-class Store:
+class KernelFiles:
     """A file starts with a checksum of the stamp and the rest, so a stale or damaged one is a miss."""
 
     def __init__(self, folder: Path, function: Callable[..., Any], stamp: bytes) -> None:

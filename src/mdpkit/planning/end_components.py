@@ -16,6 +16,7 @@ from mdpkit.model.arrays import Flags, Floats, Indices, owners, read_only
 from mdpkit.model.graph import UNSET, Graph, components, model_graph, reversed_graph
 from mdpkit.model.mdp import MDP
 from mdpkit.model.transitions import Transitions
+from mdpkit.planning.backup import first_by_state
 from mdpkit.planning.operator import SparseOperator
 
 
@@ -96,9 +97,7 @@ class TransitionSystem:
 
     def first_of(self, pairs: Flags) -> Indices:
         """Each state's first among these pairs, or UNSET."""
-        choices, found = np.full(self.states, UNSET, np.uint32), np.flatnonzero(pairs)[::-1]
-        choices[self.pair_states[found]] = found
-        return choices
+        return first_by_state(self.transitions.first_pair, pairs)
 
     @cached_property
     def proper_policy(self) -> Indices:
