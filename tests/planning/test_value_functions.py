@@ -77,15 +77,15 @@ def test_every_rendering_shows_the_table(result, shop, tmp_path):
     mk.save(result, tmp_path / "result.csv")
     with open(tmp_path / "result.csv") as file:
         rows = list(csv.DictReader(file))
-    assert list(rows[0]) == list(result.table())
-    assert [(row["state"], float(row["value"]), int(row["action"])) for row in rows] == list(
-        zip(names, result.values, actions, strict=True)
-    )
     data = json.loads(json.dumps(table_data(result), default=int))
-    assert (
-        list(data["values"].items()) == list(zip(names, result.values, strict=True))
-        and list(data["policy"].values()) == actions
-    )
+    assert list(rows[0]) == list(result.table())
+    pairs = list(zip(names, result.values, strict=True))
+    assert [(row["state"], float(row["value"])) for row in rows] == list(data["values"].items()) == pairs
+    if result.policy.ndim == 1:
+        assert [int(row["action"]) for row in rows] == list(data["policy"].values()) == actions
+    else:
+        with pytest.raises(mk.ModelError, match="no 'action' column"):
+            mk.read_policy(tmp_path / "result.csv", shop)
     assert all(name in result._repr_html_() for name in names)
     if isinstance(result, mk.Solution | mk.Evaluation | mk.Step):
         assert all(name in mk.solution_text(result) for name in names)
@@ -146,3 +146,9 @@ def test_the_public_operator_is_the_books(minimize):
             call()
     assert np.array(backup.policy).tolist() == (Q.argmin(1) if minimize else Q.argmax(1)).tolist()
     assert T.greedy(V).policy == backup.policy != T.apply_policy((np.array(backup.policy) + 1) % 3, V).policy
+
+
+def test_a_randomised_policy_is_not_printed_as_its_likeliest_actions():
+    for model in (mk.worlds.hazard(), mk.queueing_network(3)):
+        text = mk.solution_text(mk.evaluate(model, "uniform"))
+        assert "Error bound" in text and not any(sign in text for sign in ("↑", "Actions taken"))

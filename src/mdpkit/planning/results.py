@@ -109,11 +109,9 @@ class ValueFunction(Result, Displayed):
         return table
 
     def _columns(self) -> dict[str, NDArray[Any] | None]:
-        return {
-            "value": self.values,
-            "gain": self.gain,
-            "action": None if self.policy is None else self._actions_taken,
-        }
+        """A randomised policy has no column, since one action a state would be read as another policy."""
+        policy = self.policy if np.ndim(self.policy) == 1 else None
+        return {"value": self.values, "gain": self.gain, "action": policy}
 
     @cached_property
     def _actions_taken(self) -> Integers:

@@ -1,7 +1,7 @@
 """A result as text: a table, a map with arrows, or a summary."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +42,8 @@ def solution_text(solution: Solution | Evaluation | Step, *, every_state: bool =
             parts.append(_summary(solution))
     else:
         values = value_map(model, solution.values if solution.gain is None else solution.gain)
-        parts += [policy_map(model, _actions(solution)), values or _summary(solution)]
+        parts += [policy_map(model, solution.policy)] if solution.policy.ndim == 1 else []  # type: ignore[arg-type]
+        parts.append(values or _summary(solution))
     return "\n\n".join([*parts, _verdict(solution)])
 
 
@@ -57,10 +58,6 @@ def shown_columns(result: ValueFunction, states: Sequence[int]) -> dict[str, Any
             "(terminal)" if code == NO_ACTION else actions.cells[code] for code in actions.codes.tolist()
         ]
     return columns
-
-
-def _actions(result: ValueFunction) -> Integers:
-    return cast(Coded, result.table()["action"]).codes
 
 
 def policy_map(model: Specification, policy: Integers) -> str:
@@ -139,7 +136,9 @@ def _summary(solution: Solution | Evaluation) -> str:
     low, high = (
         f"{values[at]:.7g} in {printable(model.states[at])}" for at in (values.argmin(), values.argmax())
     )
-    uses = np.bincount((taken := _actions(solution))[taken != NO_ACTION])
+    if solution.policy.ndim > 1:
+        return f"{word} run from {low} to {high}."
+    uses = np.bincount(solution.policy[solution.policy != NO_ACTION].astype(int))
     order = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
     shares = some((f"{model.actions[action]} ({uses[action]:,})" for action in order), len(order))
     return f"{word} run from {low} to {high}.\nActions taken, with their numbers of states: {shares}."
