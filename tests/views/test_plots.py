@@ -87,6 +87,12 @@ def test_arrows_show_every_tie(ax, over_values):
     assert drawn_arrows(ax) == {("0,0", "up"), ("0,0", "right"), ("0,1", "right"), ("1,0", "up")}
 
 
+def test_the_bias_is_not_called_a_value(ax):
+    best = mk.solve(mk.from_arrays(np.full((2, 2, 2), 0.5), np.eye(2), discount=None), criterion="average")
+    plot.values(best, ax=ax)
+    assert ax.get_xlabel() == "bias"
+
+
 def test_a_loose_bound_does_not_make_everything_a_tie(ax):
     rough = mk.solve(mk.worlds.hazard(), mk.ValueIteration(5))
     plot.policy(rough, ax=ax)

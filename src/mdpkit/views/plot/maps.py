@@ -56,8 +56,11 @@ def values(
     limits, colours: the ends of the colour scale, and a Matplotlib colour map or its name.
     digits: of the number that each cell of a small grid shows; 0 for none.
     """
-    if policy is True and (source := source_of(subject, numbers)[0]) is not subject:
+    source, given = source_of(subject, numbers)
+    if policy is True and source is not subject:
         policy = source
+    if label is None and given is None and getattr(source, "gain", None) is not None:
+        label = "bias"
     model, numbers = model_of(subject), by_state(subject, numbers, "values")
     label, shades = label or value_word(model), canvas.colour_scale(numbers, scale, limits, colours)
     chosen = None if policy is False else chosen_pairs(subject, None if policy is True else policy)
