@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import mdpkit
-from mdpkit.playground.store import Store
+from mdpkit.jit.cache import KernelFiles
 
 PROBE = """
 from mdpkit.jit import kernel
@@ -42,7 +42,7 @@ def probe(python, tmp_path):
 
 
 def test_an_entry_is_never_loaded_for_another_key(tmp_path):
-    one, other = Store(tmp_path, print, b"stamp"), Store(tmp_path, print, b"stamp")
+    one, other = KernelFiles(tmp_path, print, b"stamp"), KernelFiles(tmp_path, print, b"stamp")
     one.save("Sarsa", 1)
     (first,) = tmp_path.iterdir()
     other.save("QLearning", 2)

@@ -52,7 +52,7 @@ def gist(error: Exception) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line]
     places = re.findall(r'File "(.*)", line (\d+):\n(?:def .*\n(?: *<source elided>\n)?(.*))?', text)
-    places = [place for place in places if not re.search(r"(mdpkit[/\\](jit|scale)|numba)[/\\]", place[0])]
+    places = [place for place in places if not re.search(r"(mdpkit[/\\](jit|model)|numba)[/\\]", place[0])]
     where = "".join(f" ({file}, line {line}: {source.strip()})" for file, line, source in places[:1])
     complaint = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])
     return (complaint or repr(error)) + where.replace(": )", ")")
