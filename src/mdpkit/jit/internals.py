@@ -72,7 +72,7 @@ def on_compile(start: Callable[[bool], None], end: Callable[[], None]) -> None:
 # The disk cache
 
 
-class KernelFiles(Protocol):
+class KernelStore(Protocol):
     def load(self, key: Any) -> Any: ...
 
     def save(self, key: Any, entry: Any) -> None: ...
@@ -81,7 +81,7 @@ class KernelFiles(Protocol):
 dumps: Callable[[Any], bytes] = serialize.dumps
 
 
-def enable_caching(jitted: Any, store_in: Callable[[str], KernelFiles]) -> None:
+def enable_caching(jitted: Any, store_in: Callable[[str], KernelStore]) -> None:
     """Keep machine code in a store of ours, in the folder that Numba chooses, if any can be written."""
     with suppress(RuntimeError):
         jitted._cache = _Cache(jitted.py_func)

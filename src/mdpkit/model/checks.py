@@ -1,6 +1,7 @@
 """Check what a caller hands to a planner, a simulation or a learner, besides the model."""
 
 import math
+from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
@@ -31,6 +32,11 @@ def checked_seed(seed: Any) -> int:
     if seed is None:
         return int(np.random.default_rng().integers(2**31))
     return checked_count(seed, "seed", least=0, most=2**63 - 1)
+
+
+def check_choice(value: object, choices: Collection[str], name: str) -> None:
+    if value not in choices:
+        raise ModelError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, choices))}")
 
 
 def check_positive(number: object, name: str, *, zero: bool = False) -> None:

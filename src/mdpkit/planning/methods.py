@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from mdpkit.errors import ModelError
-from mdpkit.model.checks import check_count, check_positive
+from mdpkit.model.checks import check_choice, check_count, check_positive
 from mdpkit.model.mdp import MDP
 from mdpkit.model.validation import checked_flag
 from mdpkit.planning.accuracy import Accuracy
@@ -53,8 +53,7 @@ def iterates(
 
 def shown_steps(model: MDP, method: Method, tol: float | None, each: str, start: bool) -> Iterator[Step]:
     """The steps that `each` asks for. Bad input is refused at once, not at the first step."""
-    if each not in SHOWN:
-        raise ModelError(f"each is {each!r}; it must be one of {', '.join(map(repr, SHOWN))}")
+    check_choice(each, SHOWN, "each")
     steps = _steps(model, method, tol, None)
     first = next(steps)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from mdpkit.errors import ModelError
+from mdpkit.model.checks import check_choice
 from mdpkit.model.numerals import parse_number
 from mdpkit.model.spaces import suggestion
 from mdpkit.model.validation import checked_discount, rounding_allowance
@@ -65,8 +66,8 @@ class Grid:
             self.__dict__["map"] = "\n".join(map(str, self.map))
         _check_types(self)
         checked_discount(self.discount)
-        _check_choice(self.reward_on, ("entry", "state"), "reward_on")
-        _check_choice(self.slip_to, ("sideways", "any"), "slip_to")
+        check_choice(self.reward_on, ("entry", "state"), "reward_on")
+        check_choice(self.slip_to, ("sideways", "any"), "slip_to")
         _check_probability(self.slip, "slip")
         if abs(self.origin) > MAX_CELLS:
             raise ModelError(f"origin is {self.origin}; it is usually 0 or 1")
@@ -131,11 +132,6 @@ def _as_number(value: Any, what: str) -> float:
     raise ModelError(f'{what} is {value!r}; it must be a number such as 0.25, "1/4" or "25%"')
 
 
-def _check_choice(value: Any, choices: Collection[str], what: str) -> None:
-    if value not in choices:
-        raise ModelError(f"{what} is {value!r}; it must be one of {', '.join(map(repr, choices))}")
-
-
 def _check_probability(probability: float, what: str) -> float:
     if not 0 <= probability <= 1:
         raise ModelError(f"{what} is {probability:g}; it must be from 0 to 1")
@@ -158,12 +154,12 @@ def _as_cell(symbol: Any, cell: Any) -> Cell:
 
 
 def _as_move(action: Any, move: Any) -> dict[str, float]:
-    _check_choice(action, DIRECTIONS, "an action in moves")
+    check_choice(action, DIRECTIONS, "an action in moves")
     if not isinstance(move, Mapping):
         raise ModelError(f"moves.{action} is {move!r}; it must be a table such as {{ up = 0.9, left = 0.1 }}")
     probabilities = {}
     for outcome, probability in move.items():
-        _check_choice(outcome, OUTCOMES, f"a direction in moves.{action}")
+        check_choice(outcome, OUTCOMES, f"a direction in moves.{action}")
         what = f"moves.{action}.{outcome}"
         probabilities[outcome] = _check_probability(_as_number(probability, what), what)
     if abs(sum(probabilities.values()) - 1) > rounding_allowance(len(probabilities)):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from mdpkit.errors import ModelError
 from mdpkit.jit import in_parallel, kernel
 from mdpkit.model.arrays import Floats, Indices, Integers
+from mdpkit.model.blocks import TransitionBlock
 from mdpkit.model.mdp import MDP, NO_ACTION
 from mdpkit.model.parsing import start_distribution
 from mdpkit.model.spaces import Space
@@ -45,16 +46,6 @@ class _Places(NamedTuple):
     kinds: Indices  # by cell
 
 
-class _Arrays(NamedTuple):
-    first_pair: Indices
-    pair_actions: Integers
-    rewards: Floats
-    first_transition: Indices
-    next_states: Indices
-    probabilities: Floats
-    transition_rewards: Floats  # empty if no pair's transitions differ in reward
-
-
 def gridworld(text: str | list[str] | Grid, **settings: Any) -> MDP:
     """A grid world from an ASCII map, from TOML text around one, or from a `Grid`.
 
@@ -79,7 +70,7 @@ def build(grid: Grid) -> MDP:
     first_pair = _running_total(np.maximum(np.count_nonzero(lengths, axis=1), 1), places.patterns)
     first_entry = _running_total(lengths.sum(axis=1), places.patterns)
     pairs, entries = int(first_pair[-1]), int(first_entry[-1])
-    arrays = _Arrays(
+    arrays = TransitionBlock(
         first_pair=first_pair,
         pair_actions=np.empty(pairs, np.int32),
         rewards=np.empty(pairs),
@@ -162,7 +153,9 @@ def _rewards_may_vary(layout: Layout, rules: _Rules) -> bool:
 
 
 @kernel
-def _fill(low: int, high: int, rules: _Rules, places: _Places, first_entry: Indices, out: _Arrays) -> None:
+def _fill(
+    low: int, high: int, rules: _Rules, places: _Places, first_entry: Indices, out: TransitionBlock
+) -> None:
     for state in range(low, high):
         cell, pattern = int(places.cells[state]), int(places.patterns[state])
         pair, entry = int(out.first_pair[state]), int(first_entry[state])
